@@ -1,0 +1,142 @@
+"""What differs between TensorFlow and JAX: gradients, compiling a step, and the device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from thervis.errors import ThervisError
+
+type Tensor = Any
+type Variables = Sequence[keras.Variable]
+
+
+def name() -> str:
+    chosen = str(keras.backend.backend())
+    if chosen not in ("tensorflow", "jax"):
+        raise ThervisError(f"Keras is set to use {chosen}. Set KERAS_BACKEND=tensorflow.")
+    return chosen
+
+
+def _on_jax() -> bool:
+    return name() == "jax"
+
+
+def gradients(
+    objective: Callable[[], tuple[Tensor, Tensor]], targets: Variables, state: Variables
+) -> tuple[Tensor, list[Tensor]]:
+    """Differentiate the first result of `objective` by `targets`, and pass on its second.
+
+    `state` lists every variable that the objective reads or updates, targets included.
+    """
+    if not _on_jax():
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            loss, passed_on = objective()
+        return passed_on, tape.gradient(loss, list(targets))
+
+    import jax
+
+    target_ids = {id(variable) for variable in targets}
+    others = [variable for variable in state if id(variable) not in target_ids]
+    before = [(variable, variable.value) for variable in others]
+
+    def pure(values: list[Tensor]) -> tuple[Tensor, Tensor]:
+        with keras.StatelessScope([*zip(targets, values, strict=True), *before]) as scope:
+            loss, passed_on = objective()
+        return loss, (passed_on, [scope.get_current_value(variable) for variable in others])
+
+    slopes, (passed_on, after) = jax.grad(pure, has_aux=True)([v.value for v in targets])
+    for variable, value in zip(others, after, strict=True):
+        variable.assign(value)
+    return passed_on, slopes
+
+
+def compile_step(step: Callable[..., Tensor], state: Variables) -> Callable[..., Tensor]:
+    """Compile a function of arrays that reads and updates the variables in `state`."""
+    if not _on_jax():
+        import tensorflow as tf
+
+        # XLA stays off: it is up to four times slower on a CPU.
+        return tf.function(step, autograph=False)
+
+    import jax
+
+    def pure(values: list[Tensor], *arrays: Tensor) -> tuple[Tensor, list[Tensor]]:
+        with keras.StatelessScope(list(zip(state, values, strict=True))) as scope:
+            result = step(*arrays)
+        return result, [scope.get_current_value(variable) for variable in state]
+
+    compiled = jax.jit(pure)
+
+    def run(*arrays: Tensor) -> Tensor:
+        result, values = compiled([variable.value for variable in state], *arrays)
+        for variable, value in zip(state, values, strict=True):
+            variable.assign(value)
+        return result
+
+    return run
+
+
+def compile_forward(model: keras.Model) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
+    """A model in inference mode. TensorFlow traces it once, for all sizes of image."""
+
+    def forward(*inputs: Tensor) -> Tensor:
+        return model(list(inputs) if len(inputs) > 1 else inputs[0], training=False)
+
+    if _on_jax():
+        compiled = compile_step(forward, model.variables)
+    else:
+        import tensorflow as tf
+
+        signature = [tf.TensorSpec(one.shape, tf.float32) for one in model.inputs]
+        compiled = tf.function(forward, input_signature=signature, autograph=False)
+    return lambda inputs: np.asarray(compiled(*inputs), np.float32)
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    fastest_policy: str  # a Keras dtype policy
+
+
+def device() -> Device:
+    """The device that steps run on."""
+    if _on_jax():
+        import jax
+
+        first = jax.devices()[0]
+        if first.platform == "gpu":
+            # Keras's loss scaling cannot run inside a JAX step, which rules out float16.
+            recent = float(getattr(first, "compute_capability", 0)) >= 8
+            return Device(f"GPU {first.device_kind}", "mixed_bfloat16" if recent else "float32")
+    else:
+        import tensorflow as tf
+
+        if gpus := tf.config.list_physical_devices("GPU"):
+            details = tf.config.experimental.get_device_details(gpus[0])
+            generation = details.get("compute_capability", (0, 0))[0]
+            policy = {7: "mixed_float16"}.get(
+                generation, "mixed_bfloat16" if generation >= 8 else "float32"
+            )
+            return Device(f"GPU {details.get('device_name', gpus[0].name)}", policy)
+    cpuinfo = Path("/proc/cpuinfo")
+    flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
+    has_bfloat16 = "avx512_bf16" in flags or "amx_bf16" in flags
+    return Device("CPU", "mixed_bfloat16" if has_bfloat16 else "float32")
+
+
+def use_full_float32() -> None:
+    """Stop recent GPUs from rounding float32 products to ten bits, as they do by default."""
+    if _on_jax():
+        import jax
+
+        jax.config.update("jax_default_matmul_precision", "highest")
+    else:
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)

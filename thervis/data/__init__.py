@@ -1,0 +1,1 @@
+"""Datasets: their index, splits, transforms and input pipeline."""

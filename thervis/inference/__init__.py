@@ -1,0 +1,1 @@
+"""Loaded models that take images and return images or labels."""

@@ -1,0 +1,60 @@
+"""Classifying a photo, or a photo with its thermal frame."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from thervis.errors import ThervisError
+from thervis.images.flir import is_pair, read_pair_photo
+from thervis.images.photos import PhotoLike, as_photo
+from thervis.images.thermal import FrameLike, as_frame
+from thervis.inference.chain import InputChain, Upscaler, check_units
+from thervis.inference.network import Network
+from thervis.inference.prediction import Prediction
+from thervis.store.weights import Weights
+
+
+class Classifier(Network):
+    """Call it with a path, a PIL image or an array, and `thermal=` if it has two streams."""
+
+    def __init__(self, weights: Weights, upscalers: Mapping[str, Upscaler]) -> None:
+        super().__init__(weights)
+        self.chain = InputChain(self.card, upscalers)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    def __call__(self, photo: PhotoLike, thermal: FrameLike | None = None) -> Prediction:
+        images = self.read(photo, thermal)
+        views = {stream: self.chain.view(stream, images[stream]) for stream in self.card.streams}
+        inputs = [self.chain.arrange(view)[None] for view in views.values()]
+        probabilities = dict(zip(self.classes, self.predict(inputs)[0].tolist(), strict=True))
+        return Prediction(probabilities, views)
+
+    def read(self, photo: PhotoLike, thermal: FrameLike | None = None) -> dict[str, np.ndarray]:
+        """The image for each of this model's streams, checked but not yet resized."""
+        streams = self.card.streams
+        if len(streams) == 1 and thermal is not None:
+            raise ThervisError(f"{self.source} takes one image. Leave out the thermal frame.")
+        if streams == ("visible",):
+            return {"visible": as_photo(photo)}
+        if streams == ("thermal",):
+            return {"thermal": self._frame(photo)}
+        path = Path(photo) if isinstance(photo, str | os.PathLike) else None
+        visible = read_pair_photo(path) if path else as_photo(photo)
+        if thermal is None and not (path and is_pair(path)):
+            raise ThervisError(
+                f"{path or 'The photo'} needs its thermal frame too. "
+                "Give it with --thermal, or thermal= in Python."
+            )
+        return {"visible": visible, "thermal": self._frame(photo if thermal is None else thermal)}
+
+    def _frame(self, given: FrameLike) -> np.ndarray:
+        frame = as_frame(given)
+        assert self.card.thermal_window is not None
+        name = given if isinstance(given, str | os.PathLike) else "The thermal frame"
+        check_units(frame, self.card.thermal_window, name)
+        return frame

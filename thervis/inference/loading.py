@@ -1,0 +1,44 @@
+"""`thervis.load`."""
+
+from typing import Literal
+
+from thervis.data.transforms import enlarge
+from thervis.errors import ThervisError
+from thervis.files import PathLike
+from thervis.inference.chain import Upscaler
+from thervis.inference.classifier import Classifier
+from thervis.inference.restorer import Restorer
+from thervis.store.card import Card
+from thervis.store.weights import Weights, read_weights
+
+type Precision = Literal["auto", "exact", "fast"]
+
+
+def load(source: PathLike, precision: Precision = "auto") -> Restorer | Classifier:
+    """Load a released name, a weight file or a run folder."""
+    return from_weights(read_weights(source))
+
+
+def from_weights(weights: Weights) -> Restorer | Classifier:
+    if weights.card.task == "classify":
+        return Classifier(weights, load_upscalers(weights.card))
+    return Restorer(weights)
+
+
+def load_upscalers(card: Card) -> dict[str, Upscaler]:
+    """The upscalers in a classifier's input chain."""
+    return {
+        stream: enlarge if name == "bicubic" else load_restorer(name, "upscale", stream)
+        for stream, name in card.upscalers.items()
+    }
+
+
+def load_restorer(source: PathLike, task: str, stream: str = "visible") -> Restorer:
+    weights = read_weights(source)
+    card = weights.card
+    if (card.task, card.streams) != (task, (stream,)):
+        raise ThervisError(
+            f"{source} is made to {card.task} {' and '.join(card.streams)} images, not to {task} "
+            f"{stream} ones. `thervis weights list` shows what each of the released weights does."
+        )
+    return Restorer(weights)

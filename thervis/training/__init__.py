@@ -1,0 +1,1 @@
+"""Recipes, training steps and the loop that runs them."""

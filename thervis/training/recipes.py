@@ -1,0 +1,141 @@
+"""The networks that can be trained, and each one's `paper` and `tuned` settings."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from thervis.data.degradation import Task
+from thervis.errors import ThervisError
+from thervis.store.card import Stream
+from thervis.store.runs import read_toml
+from thervis.store.weights import released
+from thervis.training.settings import Settings, check_names
+
+_BUDGETS = ("minutes", "steps", "epochs")
+
+
+@dataclass(frozen=True)
+class Trainable:
+    task: Task
+    builder: str
+    streams: tuple[Stream, ...]
+    tuned: dict[str, Any]
+    paper: dict[str, Any] | None = None  # what the paper adds to the defaults of Settings
+    discriminator: str | None = None
+
+
+# Everything in a tuned recipe is our choice.
+_TUNED = {
+    "minutes": 30,
+    "folds": 5,
+    "style": "natural",
+    "precision": "auto",
+    "optimizer": "muon",
+    "learning_rate": 1e-3,
+    "weight_decay": 0.1,
+    "schedule": "decay",
+}
+_TUNED_RESTORER = _TUNED | {
+    "pixel_loss": "psnr",
+    "pixel_weight": 1000,
+    "adversarial_share": 0.05,
+    "variety": 0.3,
+    "validation_images": 64,
+}
+_TUNED_CLASSIFIER = _TUNED | {"batch": 16, "label_smoothing": 0.1, "validation_images": 512}
+
+_PLANT_SR = Trainable(
+    "upscale",
+    "plant_sr_generator",
+    ("visible",),
+    paper={"size": 600, "epochs": 92, "folds": 3},  # The loss is assumed to be PI-NMD's.
+    tuned=_TUNED_RESTORER | {"size": 48, "learning_rate": 5e-4},
+    discriminator="plant_sr_discriminator",
+)
+_COMPACT_SR = Trainable(
+    "upscale",
+    "compact_sr",
+    ("visible",),
+    tuned=_TUNED_RESTORER | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0},
+)
+
+NETWORKS = {
+    "pi-nmd": Trainable(
+        "deblur",
+        "pi_nmd_generator",
+        ("visible",),
+        paper={"epochs": 150},  # The loss's MSE term comes from the authors' code.
+        tuned=_TUNED_RESTORER | {"size": 64, "dropout": 0},
+        discriminator="pi_nmd_discriminator",
+    ),
+    "pi-clas": Trainable(
+        "classify",
+        "pi_clas",
+        ("visible",),
+        paper={"epochs": 100},
+        tuned=_TUNED_CLASSIFIER
+        | {"size": 96, "least_area": 0.5, "relight": 0.15, "blurred_share": 0.2},
+    ),
+    "plant-sr-visible": _PLANT_SR,
+    "plant-sr-thermal": replace(_PLANT_SR, streams=("thermal",)),
+    "plant-mc": Trainable(
+        "classify",
+        "plant_mc",
+        ("thermal", "visible"),
+        paper={"size": 200, "epochs": 74, "folds": 3},
+        tuned=_TUNED_CLASSIFIER
+        | {"size": 200, "folds": 3, "batch": 8, "least_area": 0.7, "learning_rate": 3e-4},
+    ),
+    "compact-deblur": Trainable(
+        "deblur",
+        "compact_deblur",
+        ("visible",),
+        tuned=_TUNED_RESTORER
+        | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0, "variety": 0.45},
+    ),
+    "compact-sr-visible": _COMPACT_SR,
+    "compact-sr-thermal": replace(_COMPACT_SR, streams=("thermal",)),
+}
+_SHORT_NAMES = {"plant-sr": "plant-sr-visible", "compact-sr": "compact-sr-visible"}
+
+
+def resolve(network: str, config: Path | None = None, **given: Any) -> Settings:
+    """The recipe's settings, overridden by the config file's, overridden by those given."""
+    network = _SHORT_NAMES.get(network, network)
+    if network not in NETWORKS:
+        raise ThervisError(f"There is no network {network!r}. Choose from: {', '.join(NETWORKS)}.")
+    from_file = read_toml(config) if config else {}
+    given = {name: value for name, value in given.items() if value is not None}
+    check_names(from_file | given)
+    named = str(from_file.get("network", network))
+    if _SHORT_NAMES.get(named, named) != network:
+        raise ThervisError(f"{config} is for {named}, not {network}. Change one of them.")
+
+    chosen, trainable = from_file | given, NETWORKS[network]
+    recipe = trainable.paper if chosen.get("recipe") == "paper" else trainable.tuned
+    if recipe is None:
+        raise ThervisError(f"{network} is in neither paper. Use the tuned recipe.")
+    values: dict[str, Any] = {}
+    for layer in (recipe, from_file, given):
+        if layer.keys() & set(_BUDGETS):
+            values = {name: value for name, value in values.items() if name not in _BUDGETS}
+        values |= layer
+    if "style" in chosen and "blurred_share" not in chosen and network == "pi-clas":
+        values["blurred_share"] = 1  # Asking for a blur style means training on blurred photos.
+    return Settings(**values | _absolute_paths(values) | {"network": network})
+
+
+def _absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
+    """Paths in full, so that a run resumes from any working folder."""
+    folders = values.get("data")
+    if not folders:
+        raise ThervisError("Give the dataset's folder with --data.")
+    if not isinstance(folders, list | tuple):
+        folders = [folders]
+    paths: dict[str, Any] = {"data": [str(Path(str(one)).resolve()) for one in folders]}
+    for name in ("split", "start_from", "visible_upscaler", "thermal_upscaler"):
+        value = values.get(name)
+        if isinstance(value, str | os.PathLike) and value not in released():
+            paths[name] = str(Path(value).resolve()) if Path(value).exists() else str(value)
+    return paths

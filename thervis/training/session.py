@@ -1,0 +1,101 @@
+"""`thervis.train`: from settings and a folder of images to a run folder."""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from thervis.data.index import index
+from thervis.data.layout import kind_of
+from thervis.data.splits import Split, load_split, split
+from thervis.errors import ThervisError, listed
+from thervis.files import PathLike
+from thervis.progress import say
+from thervis.store.card import Card
+from thervis.store.runs import RunFolder
+from thervis.store.weights import Weights, read_weights
+from thervis.training.cards import make_card, versions
+from thervis.training.recipes import NETWORKS, resolve
+from thervis.training.settings import Settings
+
+
+def train(network: str, out: PathLike, config: PathLike | None = None, **given: Any) -> Path:
+    """Train a network, or resume it, in the run folder `out`, which `thervis.load` accepts.
+
+    Keyword arguments are settings, such as `data`, `minutes` or `start_from`.
+    """
+    settings = resolve(network, Path(config) if config else None, **given)
+    folder = RunFolder(Path(out))
+    folder.check(settings.to_dict())
+    parent = _parent(settings)
+    parts = _split(settings, folder)
+    card = make_card(settings, parts, parent.card if parent else None)
+
+    # Only now is it worth waiting for TensorFlow.
+    from thervis import backend
+    from thervis.training.assembly import Assembly
+
+    device = backend.device()
+    policy = device.fastest_policy if settings.precision == "auto" else settings.precision
+    facts = {
+        "command": _command(card),
+        "device": f"{device.name}, {os.process_cpu_count()} CPU cores",
+        "backend": backend.name(),
+        "precision": policy,
+        "versions": versions(),
+    }
+    assembly = Assembly(settings, replace(card, training=card.training | facts), policy, parent)
+    with folder.claim(settings.to_dict(), facts):
+        parts.save(folder.split)
+        say(
+            f"Training {settings.network} ({settings.recipe}) on {device.name} in {policy}: "
+            f"{len(parts.train)} images, {len(parts.validation)} to validate, "
+            f"{len(parts.test)} kept for testing."
+        )
+        assembly.loop(parts, folder).run()
+        folder.clear_cache()
+    return folder.path
+
+
+def _parent(settings: Settings) -> Weights | None:
+    if settings.start_from is None:
+        return None
+    parent, network = read_weights(settings.start_from), NETWORKS[settings.network]
+    if (parent.card.task, set(parent.card.streams)) != (network.task, set(network.streams)):
+        raise ThervisError(
+            f"{settings.start_from} is made to {parent.card.task} "
+            f"{' and '.join(parent.card.streams)} images, so it cannot start {settings.network}."
+        )
+    return parent
+
+
+def _split(settings: Settings, folder: RunFolder) -> Split:
+    roots = [Path(one) for one in settings.data]
+    if inside := [root for root in roots if folder.path.resolve().is_relative_to(root)]:
+        raise ThervisError(
+            f"{folder.path} lies inside the dataset {inside[0]}. Choose another --out."
+        )
+    items = index(roots, kind_of(NETWORKS[settings.network].streams)).require_sound().items
+    if folder.split.exists():
+        return load_split(folder.split, items, whole=True)
+    if settings.split:
+        parts = load_split(Path(settings.split), items)
+    else:
+        by_group = settings.split_by == "group"
+        parts = split(
+            items, settings.fold, settings.folds, settings.validation, settings.seed, by_group
+        )
+    if NETWORKS[settings.network].task != "classify" and not (parts.train and parts.validation):
+        raise ThervisError(
+            f"Too few distinct images in {listed(roots)} to set some aside for validation. "
+            "Give at least three that are not copies of each other or in one group."
+        )
+    return parts
+
+
+def _command(card: Card) -> str:
+    """The command that repeats a run, given the card's settings as settings.toml."""
+    settings = card.training["settings"]
+    words = ["thervis", "train", settings["network"], "--data", *settings["data"]]
+    return shlex.join([*words, "--config", "settings.toml", "--out", "run"])

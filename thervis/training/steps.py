@@ -1,0 +1,152 @@
+"""Training steps, written as their algorithms. Keras alone does the arithmetic."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import keras
+import numpy as np
+from keras import ops
+
+from thervis import backend
+from thervis.backend import Tensor, Variables
+from thervis.data.examples import Example
+from thervis.store.card import Card
+from thervis.training.settings import Settings
+
+type Losses = dict[str, Tensor]
+type Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+class Step(Protocol):
+    """One update from one batch, which comes in parts if gradients are accumulated."""
+
+    state: Variables
+
+    def __call__(self, parts: Sequence[Example]) -> dict[str, float]: ...
+
+
+class Learner:
+    """A network with its optimizer. It gives logits in place of probabilities."""
+
+    def __init__(self, model: keras.Model, optimizer: keras.Optimizer, card: Card) -> None:
+        self.model = model
+        self.optimizer = optimizer
+        self.card = card
+        self.state = [*model.variables, *optimizer.variables]
+        self._network = model
+        if model.layers[-1].name == "probabilities":
+            self._network = keras.Model(model.input, model.layers[-1].input)
+
+    def __call__(self, *inputs: Tensor, training: bool) -> Tensor:
+        output = self._network(list(inputs) if len(inputs) > 1 else inputs[0], training=training)
+        return ops.cast(output, "float32")
+
+    def scaled(self, levels: Tensor) -> Tensor:
+        return self.card.to_network(ops.cast(levels, "float32"))
+
+    def descend(self, objective: Callable[[], tuple[Tensor, Losses]], state: Variables) -> Losses:
+        """Move this network's weights, and no others, down the objective's first result."""
+
+        def scaled_objective() -> tuple[Tensor, Losses]:
+            loss, reported = objective()
+            return self.optimizer.scale_loss(loss), reported
+
+        weights = self.model.trainable_variables
+        reported, slopes = backend.gradients(scaled_objective, weights, state)
+        self.optimizer.apply(slopes, weights)
+        return reported
+
+
+class SupervisedStep:
+    """Descend a loss between the network's output and the batch's last array."""
+
+    def __init__(self, learner: Learner, loss: Loss, name: str) -> None:
+        def update(*batch: Tensor) -> Losses:
+            def objective() -> tuple[Tensor, Losses]:
+                output = learner(*map(learner.scaled, batch[:-1]), training=True)
+                value = loss(batch[-1], output)
+                return value, {name: value}
+
+            return learner.descend(objective, self.state)
+
+        self.state: Variables = learner.state
+        self._update = backend.compile_step(update, self.state)
+
+    def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
+        return _mean_losses(self._update, parts)
+
+
+class AdversarialStep:
+    """The authors' three updates: the discriminator on real, then on fake, then the generator."""
+
+    def __init__(self, generator: Learner, discriminator: Learner, settings: Settings) -> None:
+        # The authors draw these soft labels once for the whole run.
+        rng = np.random.default_rng(settings.seed)
+        real, fake, hoped = rng.uniform((0.8, 0, 0.8), (1, 0.2, 1)).tolist()
+        pixel_loss = make_pixel_loss(settings, generator.card)
+
+        def judge(images: Tensor, label: float, training: bool) -> Tensor:
+            logits = discriminator(images, training=training)
+            labels = ops.full_like(logits, label)
+            return ops.mean(ops.binary_crossentropy(labels, logits, from_logits=True))
+
+        def teach(images: Tensor, label: float, name: str) -> Losses:
+            def objective() -> tuple[Tensor, Losses]:
+                loss = judge(images, label, training=True)
+                return loss, {name: loss}
+
+            return discriminator.descend(objective, self.state)
+
+        def show_real(degraded: Tensor, target: Tensor) -> Losses:
+            return teach(generator.scaled(target), real, "discriminator_real_loss")
+
+        def show_fake(degraded: Tensor, target: Tensor) -> Losses:
+            restored = generator(generator.scaled(degraded), training=False)
+            return teach(restored, fake, "discriminator_fake_loss")
+
+        def improve_generator(degraded: Tensor, target: Tensor) -> Losses:
+            def objective() -> tuple[Tensor, Losses]:
+                restored = generator(generator.scaled(degraded), training=True)
+                pixel, adversarial = pixel_loss(target, restored), judge(restored, hoped, False)
+                loss = settings.pixel_weight * pixel + adversarial
+                if settings.recipe == "tuned":  # Keep the gradients' scale from the pixel phase.
+                    loss = loss / settings.pixel_weight
+                return loss, {"pixel_loss": pixel, "adversarial_loss": adversarial}
+
+            return generator.descend(objective, self.state)
+
+        self.state: Variables = [*generator.state, *discriminator.state]
+        self.updates = [
+            backend.compile_step(update, self.state)
+            for update in (show_real, show_fake, improve_generator)
+        ]
+
+    def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
+        return {
+            name: loss
+            for update in self.updates
+            for name, loss in _mean_losses(update, parts).items()
+        }
+
+
+def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
+    return ops.mean(ops.categorical_crossentropy(target, logits, from_logits=True))
+
+
+def make_pixel_loss(settings: Settings, card: Card) -> Loss:
+    """A loss between a target in grey levels and the network's output, on a scale of 0 to 1."""
+
+    def loss(target: Tensor, output: Tensor) -> Tensor:
+        error = (card.from_network(output) - ops.cast(target, "float32")) / 255
+        mse = ops.mean(ops.square(error), axis=(1, 2, 3))
+        if settings.pixel_loss == "mse":
+            return ops.mean(mse)
+        # PSNR, negated and rescaled. Flat patches would rule it, so it levels off past 43 dB.
+        return ops.mean(ops.log1p(mse / 5e-5))
+
+    return loss
+
+
+def _mean_losses(update: Callable[..., Losses], parts: Sequence[Example]) -> dict[str, float]:
+    results = [update(*part) for part in parts]
+    return {name: sum(float(one[name]) for one in results) / len(results) for name in results[0]}

@@ -1,0 +1,1 @@
+"""The released weight files, installed as `thervis.weights`."""
