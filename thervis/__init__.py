@@ -13,6 +13,7 @@ _HOMES = {
     "load": "inference.loading",
     "read_image": "images.photos",
     "read_thermal": "images.thermal",
+    "show": "images.gallery",
     "stack_tiles": "data.transforms",
     "train": "training.session",
 }

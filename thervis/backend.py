@@ -50,10 +50,28 @@ def gradients(
             loss, passed_on = objective()
         return loss, (passed_on, [scope.get_current_value(variable) for variable in others])
 
-    slopes, (passed_on, after) = jax.grad(pure, has_aux=True)([v.value for v in targets])
+    found, (passed_on, after) = jax.grad(pure, has_aux=True)([v.value for v in targets])
     for variable, value in zip(others, after, strict=True):
         variable.assign(value)
-    return passed_on, slopes
+    return passed_on, found
+
+
+def slopes(
+    function: Callable[[Sequence[Tensor]], Tensor], arrays: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """The gradient of a scalar function with respect to each of the arrays that it takes."""
+    tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
+    if _on_jax():
+        import jax
+
+        return [np.asarray(slope) for slope in jax.grad(function)(tensors)]
+
+    import tensorflow as tf
+
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(tensors)
+        value = function(tensors)
+    return [np.asarray(slope) for slope in tape.gradient(value, tensors)]
 
 
 def compile_step(step: Callable[..., Tensor], state: Variables) -> Callable[..., Tensor]:

@@ -96,7 +96,9 @@ class RestorationExamples:
             scene = (scene - 127.5) * float(rng.choice((-1, 1)) * rng.uniform(0.4, 1.2)) + 127.5
         method = rng.choice(get_args(Filter.__value__))
         small, target = replace(self.degradation, filter=method).pair("upscale", scene, rng)
-        if rng.random() < 0.2 and not is_thermal:
+        if is_thermal and rng.random() < 0.4:
+            small = np.rint(small)  # as in an 8-bit file
+        elif not is_thermal and rng.random() < 0.2:
             small = transforms.add_noise(small, rng, rng.uniform(0, 3))
             small = transforms.compress(small, int(rng.integers(75, 99)))
         return small, target

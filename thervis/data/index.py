@@ -131,19 +131,21 @@ def _sheet_links(root: Path, items: list[Item]) -> Iterator[tuple[int, int]]:
                 # A row may give the path from the top, or from below a part's or stream's folder.
                 for skipped in range(len(parts) - item.name.count("/")):
                     places["/".join(parts[skipped:]).casefold()].add(at)
-    on_disk = None
+    rows = read_sheet(sheet, ("path", "group"))
+    if any(path_key(name).casefold() not in places for _, name, _ in rows):
+        places = _other_spellings(root, items) | places
     first_member: dict[str, int] = {}
-    for line, name, group in read_sheet(sheet, ("path", "group")):
-        key = path_key(name).casefold()
-        if key not in places:
-            on_disk = on_disk or _other_spellings(root, items)
-            if key not in on_disk:
-                raise ThervisError(
-                    f"{sheet}, line {line}: {root} has no image {name!r}. Fix or remove that line."
-                )
-            places[key] = on_disk[key]
-        for at in places[key] if group else ():
+    unmatched, listed = [], set()
+    for line, name, group in rows:
+        members = places.get(path_key(name).casefold())
+        if members is None:
+            unmatched.append(f"line {line}: {root} has no image {name!r}")
+        listed |= members or set()
+        for at in (members or ()) if group else ():
             yield first_member.setdefault(group, at), at
+    # A row for a deleted image is harmless. With an image unlisted, it may be that one misspelt.
+    if unmatched and len(listed) < sum(item.root == root for item in items):
+        raise ThervisError(f"{sheet}, {unmatched[0]}. Fix or remove that line.")
 
 
 def _other_spellings(root: Path, items: list[Item]) -> dict[str, set[int]]:

@@ -56,6 +56,10 @@ def kind_of(streams: Sequence[str]) -> Kind:
     return "pairs" if len(streams) > 1 else "thermal" if "thermal" in streams else "photo"
 
 
+def guess_kind(root: Path, thermal: bool) -> Kind:
+    return "thermal" if thermal else "pairs" if has_streams(root) else "photo"
+
+
 def has_streams(root: Path) -> bool:
     return root.is_dir() and any(stream for *_, stream in _image_folders(root, None, None))
 

@@ -19,11 +19,15 @@ type _Key = tuple[str | None, PurePosixPath, str]
 class Pairing:
     pairs: list[tuple[File, File]] = field(default_factory=list)  # photo, frame
     problems: list[str] = field(default_factory=list)
+    spare_frames: bool = False
 
 
-def match(files: Sequence[File], sheet: Path | None = None) -> Pairing:
-    """Pair files as `sheet` says, and the rest by stem. A lone FLIR file pairs with itself."""
-    pairing = Pairing()
+def match(files: Sequence[File], sheet: Path | None = None, spare_frames: bool = False) -> Pairing:
+    """Pair files as `sheet` says, and the rest by stem. A lone FLIR file pairs with itself.
+
+    With `spare_frames`, frames that no photo needs are passed over.
+    """
+    pairing = Pairing(spare_frames=spare_frames)
     photos = [file for file in files if file.stream == "visible"]
     frames = [file for file in files if file.stream != "visible"]
     if sheet is not None and sheet.is_file():
@@ -73,7 +77,7 @@ def _match_stems(pairing: Pairing, photos: Sequence[File], frames: Sequence[File
         elif its_photos and its_frames:
             names = listed([file.path for file in its_photos + its_frames])
             pairing.problems.append(f"{names} share one stem. Remove one, or write a pairs.csv.")
-        else:
+        elif its_photos or not pairing.spare_frames:
             for file in its_photos + its_frames:
                 if its_frames and is_pair(file.path):
                     pairing.pairs.append((file, file))

@@ -85,6 +85,11 @@ def list_inputs(
     return list(found.values())
 
 
+def portable(relative: Path) -> Path:
+    """A relative path without the characters that Windows forbids."""
+    return Path(*(_NOT_ON_WINDOWS.sub("_", part) for part in relative.parts))
+
+
 class OutputFolder:
     """Hands out names that clash with no input, no other output and no file of the user's."""
 
@@ -112,8 +117,7 @@ class OutputFolder:
         return path
 
     def _stem(self, source: Input) -> Path:
-        parts = (*source.relative.parent.parts, source.relative.stem or "image")
-        return self.folder.joinpath(*(_NOT_ON_WINDOWS.sub("_", part) for part in parts))
+        return self.folder / portable(source.relative.parent / (source.relative.stem or "image"))
 
     @staticmethod
     def _key(path: Path) -> str:

@@ -42,13 +42,13 @@ def check_units(frame: np.ndarray, window: Window, name: object) -> None:
     low, high = np.nanpercentile(frame, [10, 90])
     # Wide enough for a hotter or colder day; too narrow for Fahrenheit, kelvin or raw counts.
     margin = max(window.span, abs(window.low + window.high) / 4)
-    if low < window.low - margin or high > window.high + margin or _is_crushed(low, high, window):
+    is_far = low < window.low - margin or high > window.high + margin
+    # Two mistakes stay inside that margin: values scaled to 0..1, and degrees for grey levels.
+    is_scaled = low >= 0 and high <= 1 and window.low > 5
+    wants_levels = window.low >= 0 and window.high <= 255 and window.span > 200
+    is_degrees = wants_levels and high < 110 and np.nanmax(frame % 1) > 0
+    if is_far or is_scaled or is_degrees:
         raise ThervisError(
             f"{name} has values of {low:.5g} to {high:.5g}, but this model's frames have "
             f"{window.low:.5g} to {window.high:.5g}. Convert it to the same units."
         )
-
-
-def _is_crushed(low: float, high: float, window: Window) -> bool:
-    """Whether values scaled to 0..1 are being given to a model of degrees or counts."""
-    return low >= 0 and high <= 1 and window.high > 10 and (window.low > 5 or window.span > 100)

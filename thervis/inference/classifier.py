@@ -1,11 +1,13 @@
 """Classifying a photo, or a photo with its thermal frame."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from thervis.data.transforms import CROP, centre_square
 from thervis.errors import ThervisError
 from thervis.images.flir import is_pair, read_pair_photo
 from thervis.images.photos import PhotoLike, as_photo
@@ -27,12 +29,30 @@ class Classifier(Network):
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
 
-    def __call__(self, photo: PhotoLike, thermal: FrameLike | None = None) -> Prediction:
+    def __call__(
+        self,
+        photo: PhotoLike,
+        thermal: FrameLike | None = None,
+        *,
+        deblur: Callable[[np.ndarray], np.ndarray] | None = None,
+        explain: bool = False,
+    ) -> Prediction:
+        """Classify, after a `deblur` model if one is given. `explain` adds Grad-CAM maps."""
         images = self.read(photo, thermal)
+        if deblur and "visible" in images:
+            images["visible"] = deblur(centre_square(images["visible"], CROP))
         views = {stream: self.chain.view(stream, images[stream]) for stream in self.card.streams}
         inputs = [self.chain.arrange(view)[None] for view in views.values()]
-        probabilities = dict(zip(self.classes, self.predict(inputs)[0].tolist(), strict=True))
-        return Prediction(probabilities, views)
+        output = self.predict(inputs)[0]
+        heatmaps = self._grad_cam(self.scaled(inputs), int(output.argmax())) if explain else []
+        probabilities = dict(zip(self.classes, output.tolist(), strict=True))
+        return Prediction(probabilities, views, dict(zip(views, heatmaps, strict=False)))
+
+    @cached_property
+    def _grad_cam(self) -> Callable[[list[np.ndarray], int], list[np.ndarray]]:
+        from thervis.inference.gradcam import GradCam
+
+        return GradCam(self.model, self.card.tiled)
 
     def read(self, photo: PhotoLike, thermal: FrameLike | None = None) -> dict[str, np.ndarray]:
         """The image for each of this model's streams, checked but not yet resized."""

@@ -1,6 +1,7 @@
 """`thervis.load`."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal, get_args
 
 from thervis.data.transforms import enlarge
 from thervis.errors import ThervisError
@@ -14,9 +15,19 @@ from thervis.store.weights import Weights, read_weights
 type Precision = Literal["auto", "exact", "fast"]
 
 
-def load(source: PathLike, precision: Precision = "auto") -> Restorer | Classifier:
-    """Load a released name, a weight file or a run folder."""
-    return from_weights(read_weights(source))
+def load(
+    source: PathLike, precision: Precision = "auto", **overrides: Any
+) -> Restorer | Classifier:
+    """Load a released name, a weight file, a run folder or one of the authors' .h5 files.
+
+    `precision` says how much accuracy may be traded for speed; all three now run in float32.
+    `overrides` correct what the card assumes: `channel_order`, `pixel_range`, `classes`,
+    `thermal_window` and `upscalers`.
+    """
+    if precision not in get_args(Precision.__value__):
+        raise ThervisError(f"The precision must be auto, exact or fast, not {precision!r}.")
+    weights = read_weights(source)
+    return from_weights(replace(weights, card=weights.card.override(**overrides)))
 
 
 def from_weights(weights: Weights) -> Restorer | Classifier:
@@ -42,3 +53,13 @@ def load_restorer(source: PathLike, task: str, stream: str = "visible") -> Resto
             f"{stream} ones. `thervis weights list` shows what each of the released weights does."
         )
     return Restorer(weights)
+
+
+def load_classifier(source: PathLike) -> Classifier:
+    weights = read_weights(source)
+    if weights.card.task != "classify":
+        raise ThervisError(
+            f"{source} is made to {weights.card.task} images, not to classify them. "
+            "`thervis weights list` shows what each of the released weights does."
+        )
+    return Classifier(weights, load_upscalers(weights.card))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import keras
 
 from thervis.models.compact import compact_deblur, compact_sr
+from thervis.models.graph import from_graph
 from thervis.models.pi_clas import pi_clas
 from thervis.models.pi_nmd import pi_nmd_discriminator, pi_nmd_generator
 from thervis.models.plant_mc import plant_mc
@@ -20,4 +21,5 @@ BUILDERS: dict[str, Callable[..., keras.Model]] = {
     "plant_mc": plant_mc,
     "compact_deblur": compact_deblur,
     "compact_sr": compact_sr,
+    "graph": from_graph,
 }

@@ -1,9 +1,12 @@
 """The card that travels with weights: how to rebuild them, feed them, and judge them."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from thervis.data.degradation import Degradation, Task
+from thervis.errors import ThervisError
+from thervis.files import PathLike
 from thervis.images.levels import Window
 
 FORMAT_VERSION = 1
@@ -46,6 +49,43 @@ class Card:
         """RGB to the network's channel order, or back."""
         return image[..., ::-1] if self.channel_order == "BGR" else image
 
+    def override(
+        self,
+        channel_order: str | None = None,
+        pixel_range: Sequence[float] | None = None,
+        classes: Sequence[str] | None = None,
+        thermal_window: Sequence[float] | None = None,
+        upscalers: Mapping[str, PathLike] | None = None,
+    ) -> Card:
+        """The card with a user's corrections, which are noted on it."""
+        changes: dict[str, Any] = {}
+        if channel_order is not None:
+            if channel_order.upper() not in ("RGB", "BGR"):
+                raise ThervisError(f"The channel order must be RGB or BGR, not {channel_order!r}.")
+            changes["channel_order"] = channel_order.upper()
+        if pixel_range is not None:
+            changes["pixel_range"] = _rising(pixel_range, "pixel range")
+        if thermal_window is not None:
+            changes["thermal_window"] = Window(*_rising(thermal_window, "thermal window"))
+        if classes is not None:
+            if not len(classes) == len(set(classes)) == len(self.classes):
+                raise ThervisError(f"This model needs {len(self.classes)} different class names.")
+            changes["classes"] = tuple(classes)
+        if upscalers is not None:
+            if unused := upscalers.keys() - self.upscalers.keys():
+                raise ThervisError(f"This model has no upscaler for {', '.join(sorted(unused))}.")
+            changes["upscalers"] = self.upscalers | {s: str(w) for s, w in upscalers.items()}
+        kept = [note for note in self.notes if note.partition(":")[0] not in changes]
+        return replace(
+            self, **changes, notes=(*kept, *(f"{name}: set by you." for name in changes))
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The card for people to read, without its lists of digests and layers."""
+        arguments = {name: value for name, value in self.arguments.items() if name != "nodes"}
+        seen = "unknown" if self.seen is None else f"{len(self.seen)} files"
+        return self.to_dict() | {"arguments": arguments, "seen": seen}
+
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
@@ -59,3 +99,9 @@ class Card:
         if values["thermal_window"] is not None:
             values["thermal_window"] = Window(**values["thermal_window"])
         return Card(**values)
+
+
+def _rising(bounds: Sequence[float], name: str) -> tuple[float, float]:
+    if len(bounds) != 2 or not bounds[0] < bounds[1]:
+        raise ThervisError(f"The {name} must be a low and a high number, not {bounds}.")
+    return float(bounds[0]), float(bounds[1])

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from thervis.errors import ThervisError
-from thervis.files import atomic, require_file
+from thervis.files import atomic
 
 type Tensors = dict[str, np.ndarray]
 
@@ -25,7 +25,6 @@ def write_tensors(path: Path, tensors: Mapping[str, np.ndarray], note: Mapping[s
 
 
 def read_tensors(path: Path, newest_version: int) -> tuple[Tensors, dict[str, Any]]:
-    refuse_web_page(require_file(path))
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}

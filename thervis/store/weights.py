@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thervis.errors import ThervisError, listed
-from thervis.files import PathLike
+from thervis.files import PathLike, require_file
 from thervis.store.card import FORMAT_VERSION, Card
-from thervis.store.tensors import Tensors, read_tensors, write_tensors
+from thervis.store.legacy import is_legacy, read_legacy
+from thervis.store.tensors import Tensors, read_tensors, refuse_web_page, write_tensors
 
 if TYPE_CHECKING:
     import keras
@@ -116,7 +117,10 @@ def locate(source: PathLike) -> Path:
 
 
 def read_weights(source: PathLike) -> Weights:
-    path = locate(source)
+    path = require_file(locate(source))
+    refuse_web_page(path)
+    if is_legacy(path):
+        return Weights(*read_legacy(path), str(path))
     tensors, note = read_tensors(path, FORMAT_VERSION)
     try:
         return Weights(Card.from_dict(note), tensors, str(path))

@@ -22,6 +22,9 @@ class ConvMuon(keras.optimizers.Adam):
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         if not is_wide_kernel(variable):
+            if len(variable.shape) == 4:
+                # These layers read or write the image, and Adam moves all their inputs at once.
+                learning_rate = learning_rate * min(8 / math.prod(variable.shape[:3]), 1)
             super().update_step(gradient, variable, learning_rate)
             return
         momentum = self._momentums[self._get_variable_index(variable)]
@@ -33,7 +36,7 @@ class ConvMuon(keras.optimizers.Adam):
 
 
 def is_wide_kernel(variable: Tensor) -> bool:
-    return len(variable.shape) == 4 and min(variable.shape[2:]) >= 32
+    return len(variable.shape) == 4 and variable.shape[2] >= 16 and variable.shape[3] >= 32
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

@@ -1,0 +1,3 @@
+from thervis.cli import main
+
+main()

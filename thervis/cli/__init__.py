@@ -1,0 +1,28 @@
+"""The command line. Commands import what they need when they run, so that help is quick."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from thervis.errors import ThervisError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # thervis has its own size limit, and reports damaged files itself.
+    warnings.filterwarnings("ignore", module="PIL")
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+
+    from thervis.cli.app import app
+    from thervis.progress import say
+
+    try:
+        app(arguments)
+    except ThervisError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        say("Error: out of memory. Use smaller images or, in training, raise `accumulate`.")
+        sys.exit(1)

@@ -1,0 +1,96 @@
+"""The commands that turn images into images."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from thervis.cli.common import DEFAULT_DEBLUR, Style, finish, for_each, require_inputs
+from thervis.errors import ThervisError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def blur(
+    *inputs: Path,
+    out: Path,
+    style: Style = "natural",
+    length: float = 30,
+    shake: float = 0.005,
+    seed: int = 0,
+) -> None:
+    """Blur photos as a shaking camera would, with a new path for each.
+
+    Args:
+        inputs: Photos, or folders of them.
+        out: The folder for the results.
+        style: natural is what a camera does; published is what the authors' code does.
+        length: The length of the camera's path, in pixels.
+        shake: How abruptly the path turns.
+        seed: With a photo's name, it decides the path.
+    """
+    from zlib import crc32
+
+    import numpy as np
+
+    from thervis.data import blur as blurring
+
+    blurring.check_blur(style, length, shake)
+    if seed < 0:
+        raise ThervisError(f"The seed must be 0 or more, not {seed}.")
+
+    def blur_one(path: Path) -> np.ndarray:
+        rng = np.random.default_rng((seed, crc32(bytes(Path(path.stem)))))
+        return blurring.blur(path, rng, style, length, shake)
+
+    _convert(inputs, out, "blur", lambda: blur_one)
+
+
+def deblur(*inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR) -> None:
+    """Remove motion blur from photos of any size.
+
+    Args:
+        inputs: Photos, or folders of them.
+        out: The folder for the results.
+        weights: A released name such as pi-nmd, a weight file, a run folder or an .h5 file.
+    """
+    from thervis.inference.loading import load_restorer
+
+    _convert(inputs, out, "deblur", lambda: load_restorer(weights, "deblur"))
+
+
+def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None = None) -> None:
+    """Enlarge photos or thermal frames three times.
+
+    Args:
+        inputs: Images, or folders of them.
+        out: The folder for the results.
+        thermal: Read thermal frames, and write TIFFs in the same units.
+        weights: A released name such as plant-sr-visible, a weight file, a run folder or an .h5
+            file. The default is compact-sr-visible or compact-sr-thermal.
+    """
+    from thervis.inference.loading import load_restorer
+
+    stream = "thermal" if thermal else "visible"
+    source = weights or f"compact-sr-{stream}"
+    _convert(inputs, out, "upscale", lambda: load_restorer(source, "upscale", stream), thermal)
+
+
+def _convert(
+    inputs: Sequence[Path],
+    out: Path,
+    action: str,
+    load: Callable[[], Callable[[Path], np.ndarray]],
+    thermal: bool = False,
+) -> None:
+    from thervis.images.outputs import Input, OutputFolder, list_inputs
+
+    require_inputs(inputs)
+    sources = list_inputs(inputs, out, thermal)
+    folder = OutputFolder(out, sources)
+    convert = load()
+
+    def convert_one(source: Input) -> None:
+        print(folder.write(source, convert(source.path), action))
+
+    finish(for_each(sources, convert_one, action.capitalize()), len(sources))
