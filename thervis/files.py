@@ -75,6 +75,19 @@ def require_file(path: PathLike) -> Path:
     return path
 
 
+def refuse_web_page(path: Path) -> None:
+    """A failed download often leaves the host's error page under the file's name."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(512).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    except OSError as error:
+        raise ThervisError(f"{path} may not be read. Check its permissions.") from error
+    if start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        raise ThervisError(
+            f"{path} is an HTML page, not the file itself. Download it in a browser."
+        )
+
+
 def digest(path: Path) -> str:
     """A short name for a file's contents."""
     with path.open("rb") as file:

@@ -45,17 +45,6 @@ def read_tensors(path: Path, newest_version: int) -> tuple[Tensors, dict[str, An
     return tensors, note
 
 
-def refuse_web_page(path: Path) -> None:
-    """A failed download often leaves the host's error page under the file's name."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(512).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    except OSError as error:
-        raise ThervisError(f"{path} may not be read. Check its permissions.") from error
-    if start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
-        raise ThervisError(f"{path} is an HTML page, not weights. Download it again in a browser.")
-
-
 def _checksum(tensors: Mapping[str, np.ndarray], note: str) -> str:
     checksum = hashlib.sha256(note.encode())
     for name in sorted(tensors):

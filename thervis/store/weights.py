@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thervis.errors import ThervisError, listed
-from thervis.files import PathLike, require_file
+from thervis.files import PathLike, refuse_web_page, require_file
 from thervis.store.card import FORMAT_VERSION, Card
 from thervis.store.legacy import is_legacy, read_legacy
-from thervis.store.tensors import Tensors, read_tensors, refuse_web_page, write_tensors
+from thervis.store.tensors import Tensors, read_tensors, write_tensors
 
 if TYPE_CHECKING:
     import keras
