@@ -152,7 +152,7 @@ def _other_spellings(root: Path, items: list[Item]) -> dict[str, set[int]]:
     """Names of files that are not items: unreadable ones, and a single stream's partners."""
     at_path = {item.path: at for at, item in enumerate(items)}
     files = list_files(root, "pairs")
-    partners = {}
+    partners: dict[Path, Path] = {}
     for photo, frame in match(files, root / "pairs.csv").pairs:
         partners |= {photo.path: frame.path, frame.path: photo.path}
     return {

@@ -54,7 +54,7 @@ def _listed_pairs(
         return find
 
     find_photo, find_frame = finder(photos), finder(frames)
-    pairs = {}
+    pairs: dict[File, File] = {}
     for line, photo_name, frame_name in read_sheet(sheet, ("visible", "thermal")):
         photo, frame = find_photo(photo_name, line), find_frame(frame_name, line)
         if photo.label != frame.label or pairs.setdefault(photo, frame) != frame:

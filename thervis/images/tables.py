@@ -38,11 +38,17 @@ def read_table(path: Path) -> np.ndarray:
         rows = _split(text.splitlines())
     except csv.Error as error:
         raise ThervisError(f"{path} is not a table ({error}). {_EXPORT_AGAIN}") from error
-    rows = _below_header(rows, path)
+    empty_lines = [row.line for row in rows if not any(row.cells)]
+    rows = _below_header([row for row in rows if any(row.cells)], path)
     # FLIR Tools puts "Frame 1" before the first row, and an empty cell before the others.
     if not any(_is_value(row.cells[0]) for row in rows):
         rows = [_Row(row.line, row.cells[1:]) for row in rows]
-    values = _without_numbering(_parse(rows, path))
+    values = _parse(rows, path)
+    # In a masked frame, a row of empty cells is a masked row. In any other it is a spacer.
+    if np.isnan(values[1:]).any():
+        inside = [line for line in empty_lines if rows[0].line < line < rows[-1].line]
+        values = np.insert(values, np.searchsorted([r.line for r in rows], inside), np.nan, axis=0)
+    values = _without_numbering(values)
     if min(values.shape) < 2:
         raise ThervisError(f"{path} has a single row or column of numbers. {_EXPORT_AGAIN}")
     return values
@@ -57,7 +63,7 @@ def _split(lines: list[str]) -> list[_Row]:
     else:
         split = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
     rows = [_Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(split, 1)]
-    return [row for row in rows if any(row.cells)]
+    return [row for row in rows if len(row.cells) > 1 or any(row.cells)]
 
 
 def _below_header(rows: list[_Row], path: Path) -> list[_Row]:

@@ -32,7 +32,7 @@ def start_pi_nmd(model: keras.Model) -> None:
             layer.gamma.assign(np.zeros(layer.gamma.shape))
     _scale(model.get_layer("stem"), 4)
     # The bias lifts corrections of both signs clear of the ReLU.
-    _scale(model.get_layer("correction"), 0.01)
+    _scale(model.get_layer("correction"), 0.001)
     model.get_layer("correction").bias.assign(np.full(3, 0.5))
     # The average is now (0.5 + image) / 2, which stays positive through the next ReLU.
     _route(model.get_layer("mix"), 3, 2 * _tap(4, 1))
@@ -43,17 +43,17 @@ def start_plant_sr(model: keras.Model) -> None:
     _preserve_variance(model)
     channels = model.input.shape[-1]
     rbrbs = sum(layer.name.endswith("_block1_add") for layer in model.layers) // 2
-    # After nearest upsampling, a box filter gives bilinear; sharpening brings it near bicubic.
+    # Sharpening, nearest upsampling and two box filters make a spline that is close to bicubic.
     box = np.full((3, 3), 1 / 9)
-    sharpen = np.outer((-0.5, 2, -0.5), (-0.5, 2, -0.5))
+    sharpen = np.outer((-0.17, 1.34, -0.17), (-0.17, 1.34, -0.17))
     for name in ("group1_in2", "group2_in2"):
         _scale(model.get_layer(name), 0.5**rbrbs)
     _scale(model.get_layer("group1_in1"), 4)
     _route(model.get_layer("group1_in1"), channels, 4 * _tap(3, 1))
-    _route(model.get_layer("group1_in2"), channels, 0.5**rbrbs * _tap(3, 1))
+    _route(model.get_layer("group1_in2"), channels, 0.5**rbrbs * sharpen)
     _route(model.get_layer("group2_in1"), channels, box)
     _route(model.get_layer("group2_in2"), channels, 0.5**rbrbs * box)
-    _route(model.get_layer("output"), channels, _TANH_GAIN / 4 * sharpen)
+    _route(model.get_layer("output"), channels, _TANH_GAIN / 4 * _tap(3, 1))
 
 
 def start_compact(model: keras.Model) -> None:

@@ -37,7 +37,7 @@ LAYERS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 # These mean the same in old and new Keras, which is not true of hard_sigmoid, for one.
 _ACTIVATIONS = ("linear", "relu", "tanh", "sigmoid", "softmax", "elu", "selu", "softplus")
 # Options that we do not carry over, and so accept only at these values.
-_REQUIRED = {
+_REQUIRED: dict[str, tuple[Any, ...]] = {
     "data_format": ("channels_last",),
     "interpolation": ("nearest",),
     "max_value": (None,),

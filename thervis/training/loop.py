@@ -78,7 +78,7 @@ class Loop:
         compiled: set[str] = set()
         saved_at = ticked_at = time.monotonic()
         with closing(parts), _deferred_interrupt() as interrupted, progress.bar() as bar:
-            meter = bar.add_task("Training", total=1, completed=self.progress)
+            meter = bar.add_task("Training", total=1)
             while not record.finished:
                 phase, checks_due = self._phase(), self._checks_due()
                 self._take_step(phase, list(islice(parts, settings.accumulate)))

@@ -123,7 +123,8 @@ def resolve(network: str, config: Path | None = None, **given: Any) -> Settings:
         values |= layer
     if "style" in chosen and "blurred_share" not in chosen and network == "pi-clas":
         values["blurred_share"] = 1  # Asking for a blur style means training on blurred photos.
-    return Settings(**values | _absolute_paths(values) | {"network": network})
+    values["network"] = network
+    return Settings(**values | _absolute_paths(values))
 
 
 def _absolute_paths(values: dict[str, Any]) -> dict[str, Any]:

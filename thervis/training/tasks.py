@@ -42,7 +42,7 @@ class Verdict:
 
 class TrainingTask(Protocol):
     order: Order
-    validation: Sequence[Item]
+    validation: list[Item]
 
     def example(self, position: int) -> Example: ...
     def validation_example(self, position: int) -> Example: ...
@@ -71,7 +71,8 @@ class Restoration:
         return self._arrange(self._plain_examples.make(image, 0, rng))
 
     def judge(self, outcomes: Iterable[Outcome]) -> Verdict:
-        floors, scores, columns = [], [], []
+        floors, scores = [], []
+        columns: list[np.ndarray] = []
         for degraded, target, output in outcomes:
             if self._card.task == "upscale":
                 degraded = np.atleast_3d(enlarge(degraded))
@@ -152,7 +153,8 @@ class Classification:
         )
 
     def judge(self, outcomes: Iterable[Outcome]) -> Verdict:
-        hits, losses, thumbnails = [], [], []
+        hits, losses = [], []
+        thumbnails: list[np.ndarray] = []
         for *images, target, probabilities in outcomes:
             hits.append(probabilities.argmax() == target.argmax())
             losses.append(-np.log(max(probabilities[target.argmax()], 1e-12)))
