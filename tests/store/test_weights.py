@@ -29,7 +29,8 @@ def small(builder):
     rng = np.random.default_rng(0)
     shapes = [(1, *(side or 24 for side in one.shape[1:])) for one in model.inputs]
     inputs = [rng.random(shape, "f4") for shape in shapes]
-    weights = Weights.of(model, Card("deblur", builder, SMALL[builder]))
+    task = "classify" if "classes" in SMALL[builder] else "deblur"
+    weights = Weights.of(model, Card(task, builder, SMALL[builder]))
     return weights, inputs, np.asarray(model(inputs if len(inputs) > 1 else inputs[0]))
 
 
@@ -79,7 +80,8 @@ def run_litert(path, inputs):
 def test_onnx_and_litert_exports_match_their_source(tmp_path, builder):
     weights, inputs, expected = small(builder)
     for format, run in (("onnx", run_onnx), ("litert", run_litert)):
-        export(weights, path := tmp_path / f"a{SUFFIXES[format]}", format)
+        size = 24 if format == "litert" and weights.card.task != "classify" else None
+        export(weights, path := tmp_path / f"a{SUFFIXES[format]}", format, size)
         assert np.abs(run(path, inputs) - expected).max() < 1e-4
 
 

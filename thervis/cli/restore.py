@@ -10,6 +10,8 @@ from thervis.errors import ThervisError
 if TYPE_CHECKING:
     import numpy as np
 
+    from thervis.images.outputs import Input
+
 
 def blur(
     *inputs: Path,
@@ -39,9 +41,9 @@ def blur(
     if seed < 0:
         raise ThervisError(f"The seed must be 0 or more, not {seed}.")
 
-    def blur_one(path: Path) -> np.ndarray:
-        rng = np.random.default_rng((seed, crc32(bytes(Path(path.stem)))))
-        return blurring.blur(path, rng, style, length, shake)
+    def blur_one(source: Input) -> np.ndarray:
+        rng = np.random.default_rng((seed, crc32(bytes(source.relative.with_suffix("")))))
+        return blurring.blur(source.path, rng, style, length, shake)
 
     _convert(inputs, out, "blur", lambda: blur_one)
 
@@ -54,9 +56,7 @@ def deblur(*inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR) -> None:
         out: The folder for the results.
         weights: A released name such as pi-nmd, a weight file, a run folder or an .h5 file.
     """
-    from thervis.inference.loading import load_restorer
-
-    _convert(inputs, out, "deblur", lambda: load_restorer(weights, "deblur"))
+    _convert(inputs, out, "deblur", lambda: _restoring(weights, "deblur"))
 
 
 def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None = None) -> None:
@@ -69,21 +69,26 @@ def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None
         weights: A released name such as plant-sr-visible, a weight file, a run folder or an .h5
             file. The default is compact-sr-visible or compact-sr-thermal.
     """
-    from thervis.inference.loading import load_restorer
-
     stream = "thermal" if thermal else "visible"
     source = weights or f"compact-sr-{stream}"
-    _convert(inputs, out, "upscale", lambda: load_restorer(source, "upscale", stream), thermal)
+    _convert(inputs, out, "upscale", lambda: _restoring(source, "upscale", stream), thermal)
+
+
+def _restoring(weights: str, task: str, stream: str = "visible") -> Callable[[Input], np.ndarray]:
+    from thervis.inference.loading import load_restorer
+
+    restorer = load_restorer(weights, task, stream)
+    return lambda source: restorer(source.path)
 
 
 def _convert(
     inputs: Sequence[Path],
     out: Path,
     action: str,
-    load: Callable[[], Callable[[Path], np.ndarray]],
+    load: Callable[[], Callable[[Input], np.ndarray]],
     thermal: bool = False,
 ) -> None:
-    from thervis.images.outputs import Input, OutputFolder, list_inputs
+    from thervis.images.outputs import OutputFolder, list_inputs
 
     require_inputs(inputs)
     sources = list_inputs(inputs, out, thermal)
@@ -91,6 +96,6 @@ def _convert(
     convert = load()
 
     def convert_one(source: Input) -> None:
-        print(folder.write(source, convert(source.path), action))
+        print(folder.write(source, convert(source), action))
 
     finish(for_each(sources, convert_one, action.capitalize()), len(sources))

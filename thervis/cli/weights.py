@@ -83,7 +83,12 @@ def import_h5(
 
 @app.command
 def export(
-    weights: str, /, *, format: Literal["keras", "onnx", "litert"], out: Path | None = None
+    weights: str,
+    /,
+    *,
+    format: Literal["keras", "onnx", "litert"],
+    out: Path | None = None,
+    size: int | None = None,
 ) -> None:
     """Write a model for other programs, with its card beside it as JSON.
 
@@ -91,12 +96,13 @@ def export(
         weights: A released name, a weight file, a run folder or an .h5 file.
         format: The format to write.
         out: The file to write. The default is the model's name, here.
+        size: The side of a restorer's input in LiteRT. The default is the paper's.
     """
     from thervis.store import export as exports
     from thervis.store.weights import read_weights
 
     out = out or Path(Path(weights).resolve().stem + exports.SUFFIXES[format])
-    exports.export(read_weights(weights), out, format)
+    exports.export(read_weights(weights), out, format, size)
     print(f"Wrote {out} and {out}.json")
 
 

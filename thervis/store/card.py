@@ -36,6 +36,13 @@ class Card:
     scores: list[dict[str, Any]] = field(default_factory=list)
     notes: tuple[str, ...] = ()
 
+    @property
+    def side_multiple(self) -> int:
+        """What the sides of the bare network's input must divide by."""
+        if self.task != "deblur":
+            return 1
+        return 8 if self.builder == "compact_deblur" else 4
+
     def to_network(self, levels: Any) -> Any:
         """Grey levels, as a float array or tensor, in the network's range."""
         low, high = self.pixel_range

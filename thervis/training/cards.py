@@ -100,7 +100,7 @@ def _with_upscalers(card: Card, settings: Settings) -> Card:
 
 
 def _check_patch(settings: Settings, card: Card) -> None:
-    multiple = 8 if card.builder == "compact_deblur" else 4
+    multiple = card.side_multiple
     if card.task == "upscale":
         multiple = 6 if settings.style == "published" else 3
     if settings.size % multiple or settings.size < 16:
