@@ -1,14 +1,35 @@
 """What differs between TensorFlow and JAX: gradients, compiling a step, and the device."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from thervis.errors import ThervisError
+
+
+@contextmanager
+def _without_banners() -> Iterator[None]:
+    """Hold TensorFlow to TF_CPP_MIN_LOG_LEVEL=3, which it ignores while it is being imported."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        yield
+        return
+    stderr = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
+with _without_banners():
+    import keras
 
 type Tensor = Any
 type Variables = Sequence[keras.Variable]

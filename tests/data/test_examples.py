@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,21 @@ def test_the_pipeline_keeps_order_and_reads_only_a_little_ahead():
     ]
     stream.close()
     assert max(asked) < 500
+
+
+def test_closing_the_pipeline_leaves_no_example_in_the_making():
+    started, finished = [], []
+
+    def example(position):
+        started.append(position)
+        time.sleep(0.01)
+        finished.append(position)
+        return (np.zeros(1),)
+
+    stream = pipeline.batches(example, 0, 10**9, 4)
+    next(stream)
+    stream.close()
+    assert sorted(started) == sorted(finished)
 
 
 def test_the_pipeline_passes_on_a_files_error():

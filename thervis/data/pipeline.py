@@ -1,11 +1,11 @@
 """The tf.data pipeline: examples made in parallel, in order, batched and prefetched."""
 
+import threading
 from collections.abc import Callable, Generator
 
 import numpy as np
 
 from thervis.data.examples import Example
-from thervis.errors import ThervisError
 
 
 def batches(
@@ -14,18 +14,24 @@ def batches(
     """Batches of the examples at positions `start` up to `stop`. Only a few are held at once."""
     import tensorflow as tf
 
-    dtypes = [tf.as_dtype(array.dtype) for array in example(start)]
-    failures: list[ThervisError] = []
+    first = example(start)
+    dtypes = [tf.as_dtype(array.dtype) for array in first]
+    closing = threading.Event()
+    failures: list[Exception] = []
 
     def make(position: np.int64) -> Example:
         try:
-            return example(int(position))
-        except ThervisError as error:
-            failures.append(error)  # TensorFlow would bury the message in an error of its own.
-            raise
+            return first if closing.is_set() else example(int(position))
+        except Exception as error:
+            failures.append(error)  # TensorFlow would bury it in an error of its own.
+            return first
 
-    dataset = (
+    def is_open() -> bool:
+        return not closing.is_set()
+
+    iterator = (
         tf.data.Dataset.range(start, stop)
+        .take_while(lambda _: tf.ensure_shape(tf.numpy_function(is_open, [], tf.bool), ()))
         .map(
             lambda position: tuple(tf.numpy_function(make, [position], dtypes)),
             num_parallel_calls=tf.data.AUTOTUNE,
@@ -33,10 +39,16 @@ def batches(
         )
         .batch(size)
         .prefetch(2)
+        .as_numpy_iterator()
     )
     try:
-        yield from dataset.as_numpy_iterator()
-    except tf.errors.OpError:
-        if failures:
-            raise failures[0] from None
-        raise
+        for batch in iterator:
+            if failures:
+                raise failures[0]
+            yield batch
+    finally:
+        # Dropping a busy iterator deadlocks: it holds Python's lock while it waits for threads
+        # that need it. So end the dataset and let it run dry.
+        closing.set()
+        for _ in iterator:
+            pass

@@ -36,9 +36,10 @@ def export(weights: Weights, path: Path, format: Format, size: int | None = None
         if target.exists():
             raise ThervisError(f"{target} exists already. Remove it or choose another --out.")
 
+    model = weights.build()
+
     import keras
 
-    model = weights.build()
     shapes = [one.shape for one in model.inputs]
     if format == "litert" and weights.card.task != "classify":
         shapes = [_fixed_shape(weights, shapes[0][-1], size)]

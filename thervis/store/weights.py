@@ -75,6 +75,7 @@ def variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 
 def build_network(card: Card, source: str = "The card") -> keras.Model:
+    import thervis.backend  # noqa: F401  It imports Keras quietly.
     from thervis.models import BUILDERS
 
     if card.builder not in BUILDERS:
