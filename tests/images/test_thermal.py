@@ -124,7 +124,7 @@ def test_an_undecodable_radiometric_file_is_never_read_as_grey(tmp_path, maker, 
 
 def test_repair_sets_aside_dead_pixels_but_not_a_warm_object():
     frame = np.tile(np.linspace(6743, 7077, 80, dtype="f4"), (60, 1))
-    frame[20:28, 20:28] += 400
+    frame[20:25, 20:25] += 9000 * np.outer(*[np.hanning(7)[1:-1]] * 2)
     broken = frame.copy()
     broken[5, 5], broken[40:44, 60:64], broken[:, 70], broken[9, 9] = 65535, 0, 0, np.nan
     repaired, set_aside = repair(broken)

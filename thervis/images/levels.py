@@ -36,17 +36,25 @@ def repair(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     bad = np.isnan(frame)
     frame = _fill(frame, bad)
-    smooth = cv2.medianBlur(frame, 3)
-    # A lone pixel further from its neighbours than the scene's coldest part is from its warmest.
-    lone = np.abs(frame - smooth) > np.ptp(smooth)
-    # A dead cluster or a no-data border: far outside the bulk of the scene.
-    low, high = np.percentile(smooth, [1, 99])
-    reach = 5 * (high - low)
-    far = (frame < low - reach) | (frame > high + reach)
-    outliers = lone | far
-    if outliers.all():
-        return frame, bad
-    return _fill(frame, outliers), bad | outliers
+    for find in (_stuck_areas, _lone_outliers):
+        found = find(frame, cv2.medianBlur(frame, 3))
+        if not found.all():
+            frame, bad = _fill(frame, found), bad | found
+    return frame, bad
+
+
+def _stuck_areas(frame: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    """Clusters and borders of one extreme value. A real hot object has warm edges instead."""
+    extremes = (smooth.min(), smooth.max())
+    scene = smooth[(smooth > extremes[0]) & (smooth < extremes[1])]
+    if not scene.size or not (span := np.ptp(scene)):
+        return np.zeros(frame.shape, bool)
+    return np.isin(frame, [v for v in extremes if not scene.min() - span <= v <= scene.max() + span])
+
+
+def _lone_outliers(frame: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    """Pixels further from their neighbours than the scene's coldest part is from its warmest."""
+    return np.abs(frame - smooth) > np.ptp(smooth)
 
 
 def _fill(frame: np.ndarray, holes: np.ndarray) -> np.ndarray:
