@@ -1,16 +1,9 @@
 """Deblurring, super-resolution and classification of visible and thermal plant images."""
 
 import importlib
-import os
-import platform
 from typing import Any
 
 from thervis.errors import ThervisError
-
-# TensorFlow leaves oneDNN off without AVX-512, yet it cuts a third off PI-NMD's training step.
-# It is set here so that commands and Python programs compute the same numbers.
-if platform.machine() in ("x86_64", "AMD64"):
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # Imported on first use, so that `import thervis` does not wait for TensorFlow.
 _HOMES = {

@@ -95,9 +95,7 @@ def evaluate(
     result = evaluation.evaluate(weights, data, style, fold, restorer, stress)
     print(result)
     result.save(out)
-    print(
-        f"\nScores by {'class, by image and confusion plots' if result.confusions else 'image'}: {out}"
-    )
+    print(f"\nThe full tables and any plots are in {out}")
     for problem in result.problems:
         say(f"Error: {problem}")
     finish(len(result.problems), 1)

@@ -11,15 +11,15 @@ from thervis.files import cell_text
 def read_sheet(path: Path, columns: tuple[str, str]) -> list[tuple[int, str, str]]:
     """The line number and two named cells of each row, as a spreadsheet may have saved them."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     except (UnicodeError, OSError) as error:
         raise ThervisError(f"Cannot read {path} ({error}). Save it as CSV in UTF-8.") from error
     for start, line in enumerate(lines):
         for delimiter in ",;\t|":
-            header = [cell.casefold() for cell in _cells(line, delimiter)]
+            header = [cell.casefold() for cell in _rows([line], delimiter, path)[0]]
             if set(columns) <= set(header):
                 first, second = (header.index(column) for column in columns)
-                rows = [_cells(row, delimiter) for row in lines[start + 1 :]]
+                rows = _rows(lines[start + 1 :], delimiter, path)
                 return [
                     (number, padded[first], padded[second])
                     for number, cells in enumerate(rows, start + 2)
@@ -28,10 +28,12 @@ def read_sheet(path: Path, columns: tuple[str, str]) -> list[tuple[int, str, str
     raise ThervisError(f"{path} has no header line. Start it with: {','.join(columns)}")
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    # No path is this long, and the csv module refuses longer cells.
-    cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell_text(cell.strip()) for cell in cells]
+def _rows(lines: list[str], delimiter: str, path: Path) -> list[list[str]]:
+    try:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [[cell_text(cell.strip()) for cell in row] for row in rows]
+    except csv.Error as error:
+        raise ThervisError(f"{path} is not valid CSV ({error}). Save it again.") from error
 
 
 def _padded(cells: list[str], header: list[str], path: Path, number: int) -> list[str]:

@@ -138,7 +138,8 @@ def class_names(items: Sequence[Item], by_group: bool = True, to_split: bool = T
         groups = len({item.group if by_group else item.digest for item in own})
         if to_split and groups < len(ROLES) and any(item.part is None for item in own):
             raise ThervisError(
-                f"The class {label!r} is too small to split: its {len(own)} image(s) form {groups} "
-                f"independent group(s), and {len(ROLES)} are needed. Add images or remove the class."
+                f"The class {label!r} is too small to split: its {len(own)} image(s) form "
+                f"{groups} independent group(s), and {len(ROLES)} are needed. "
+                "Add images or remove the class."
             )
     return sorted(members)

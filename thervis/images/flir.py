@@ -35,7 +35,7 @@ def refuse_other_radiometric(image: Image.Image, path: Path) -> None:
     if hidden >= _SMALLEST_RAW_FRAME or maker.upper().startswith("DJI"):
         raise ThervisError(
             f"{path} is a radiometric JPEG or preview from {maker or 'an unknown maker'}, and only "
-            "FLIR's can be decoded. Export its temperatures as TIFF or CSV with the maker's software."
+            "FLIR's can be decoded. Export its temperatures as TIFF or CSV with the maker's tools."
         )
 
 

@@ -22,7 +22,7 @@ class Gallery:
     def _repr_html_(self) -> str:
         figures = "".join(
             '<figure style="margin:0;width:300px">'
-            f'<img src="{data_uri(displayable(picture))}" alt="{escape(caption)}" style="width:100%">'
+            f'<img src="{data_uri(displayable(picture))}" alt="{escape(caption)}" width="300">'
             f'<figcaption style="white-space:pre-line">{escape(caption)}</figcaption></figure>'
             for caption, picture in self.pictures.items()
         )

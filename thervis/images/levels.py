@@ -49,7 +49,9 @@ def _stuck_areas(frame: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     scene = smooth[(smooth > extremes[0]) & (smooth < extremes[1])]
     if not scene.size or not (span := np.ptp(scene)):
         return np.zeros(frame.shape, bool)
-    return np.isin(frame, [v for v in extremes if not scene.min() - span <= v <= scene.max() + span])
+    return np.isin(
+        frame, [v for v in extremes if not scene.min() - span <= v <= scene.max() + span]
+    )
 
 
 def _lone_outliers(frame: np.ndarray, smooth: np.ndarray) -> np.ndarray:

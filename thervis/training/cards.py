@@ -74,9 +74,10 @@ def _new_card(settings: Settings) -> Card:
         card, arguments = replace(card, size=settings.size), {"size": settings.size}
     elif network.task == "upscale":
         arguments["channels"] = 1 if network.streams == ("thermal",) else 3
-    for name, builders in (("blocks", ""), ("dropout", "pi_nmd_generator")):
+    has = {"blocks": network.builder != "plant_mc", "dropout": settings.network == "pi-nmd"}
+    for name, applies in has.items():
         if (value := getattr(settings, name)) is not None:
-            if network.builder == "plant_mc" or builders not in ("", network.builder):
+            if not applies:
                 raise ThervisError(f"{settings.network} has no {name} setting. Remove it.")
             arguments[name] = value
     if settings.recipe == "tuned":
