@@ -49,7 +49,7 @@ def test_bad_files_are_all_named_and_stray_ones_ignored(tmp_path, make_dataset):
     "text",
     [
         "path,group\nred/v0.png,1\nred/v1.png,1\n",
-        "\ufeffPath;Group\r\nred\\v0.png;1\r\n;\r\n red/v1.png ;1\r\nred/v2.png;\r\nred/v3.png;\r\n",
+        "\ufeffPath;Group\r\nred\\v0.png;1\r\n;\r\n red/v1.png ;1\r\nred/v2.png;\nred/v3.png;",
         'My plants,,\n\nnote,group,path\n"a, b",식물,red/v0.png\n,식물,./red/v1.png',
         "path\tgroup\nred/v0.png\tNA\nred/v1.png\tNA\n",
     ],

@@ -19,7 +19,7 @@ from thervis.models.starts import STARTS
         ("plant_sr_discriminator", {"channels": 1}, 2_085_761, (1,)),
         ("plant_mc", {}, 5_166_364, (28,)),
         ("plant_mc", {"tiled": False}, 5_326_108, (28,)),
-        # A PI-NMD block has two convolutions and two batch norms; a class has 128 weights and a bias.
+        # A block has two convolutions and two batch norms; a class has 128 weights and a bias.
         ("pi_nmd_generator", {"blocks": 7, "size": 64}, 3_021_638 - 2 * 296_192, (64, 64, 3)),
         ("pi_clas", {"classes": 8, "size": 76}, 3_733_532 - 20 * 129, (8,)),
     ],

@@ -12,7 +12,7 @@ from thervis.progress import say, track
 Style = Literal["natural", "published"]
 Folders = Annotated[list[Path], Parameter(consume_multiple=True)]
 
-DEFAULT_DEBLUR = "compact-deblur"
+DEFAULT_DEBLUR = "pi-nmd"
 
 
 def for_each[T](jobs: Sequence[T], work: Callable[[T], None], description: str) -> int:

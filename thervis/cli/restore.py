@@ -54,7 +54,7 @@ def deblur(*inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR) -> None:
     Args:
         inputs: Photos, or folders of them.
         out: The folder for the results.
-        weights: A released name such as pi-nmd, a weight file, a run folder or an .h5 file.
+        weights: A released name, a weight file, a run folder or an .h5 file.
     """
     _convert(inputs, out, "deblur", lambda: _restoring(weights, "deblur"))
 
@@ -66,11 +66,11 @@ def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None
         inputs: Images, or folders of them.
         out: The folder for the results.
         thermal: Read thermal frames, and write TIFFs in the same units.
-        weights: A released name such as plant-sr-visible, a weight file, a run folder or an .h5
-            file. The default is compact-sr-visible or compact-sr-thermal.
+        weights: A released name, a weight file, a run folder or an .h5 file. The default is
+            plant-sr-visible or plant-sr-thermal.
     """
     stream = "thermal" if thermal else "visible"
-    source = weights or f"compact-sr-{stream}"
+    source = weights or f"plant-sr-{stream}"
     _convert(inputs, out, "upscale", lambda: _restoring(source, "upscale", stream), thermal)
 
 

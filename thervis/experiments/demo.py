@@ -37,34 +37,25 @@ def demo(out: Path) -> Path:
 
     sharp = centre_square(load_sample_image("flower.jpg"), CROP)
     blurred = Degradation().blur(sharp, seed=0)
-    deblurred = {
-        name: load_restorer(name, "deblur")(blurred) for name in ("pi-nmd", "compact-deblur")
-    }
+    deblurred = load_restorer("pi-nmd", "deblur")(blurred)
     small, _ = Degradation().pair("upscale", sharp, seed=0)
-    upscaled = {
-        name: load_restorer(name, "upscale")(small)
-        for name in ("plant-sr-visible", "compact-sr-visible")
-    }
+    upscaled = load_restorer("plant-sr-visible", "upscale")(small)
     sections = [
         Section(
             "Deblurring",
-            "Simulated camera shake, along a path of 30 pixels. pi-nmd is the paper's network, "
-            "and compact-deblur is the default of thervis deblur.",
-            _scored(sharp, {"blurred input": blurred} | deblurred),
+            "Simulated camera shake, along a path of 30 pixels.",
+            _scored(sharp, {"blurred input": blurred, "pi-nmd": deblurred}),
         ),
         Section(
             "Classification",
             "The three likeliest of pi-clas-flowers' 28 classes, and a Grad-CAM map of the "
             "evidence for the first. Red marks the strongest.",
-            _classified(
-                {"sharp": sharp, "blurred": blurred, "deblurred by pi-nmd": deblurred["pi-nmd"]}
-            ),
+            _classified({"sharp": sharp, "blurred": blurred, "deblurred": deblurred}),
         ),
         Section(
             "Super-resolution",
-            "Shrunk to 100x100 and enlarged three times. plant-sr-visible is the paper's network, "
-            "and compact-sr-visible is the default of thervis upscale.",
-            _scored(sharp, {"bicubic": enlarge(small)} | upscaled),
+            "Shrunk to 100x100 and enlarged three times.",
+            _scored(sharp, {"bicubic": enlarge(small), "plant-sr-visible": upscaled}),
         ),
     ]
     template = resources.files("thervis.experiments").joinpath("demo.html").read_text("utf-8")
