@@ -49,7 +49,8 @@ def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
         card,
         degradation=settings.degradation,
         seen=tuple(sorted(seen | set(card.seen or ()))),
-        training={"settings": _without_places(settings), "images": len(split.train)},
+        training={"settings": _without_places(settings), "images": len(split.train)}
+        | ({"parent": parent.training} if parent else {}),
         scores=[],
         notes=("Fine-tuned from weights whose training images are unknown.",) if inherited else (),
     )
