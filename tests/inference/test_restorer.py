@@ -62,6 +62,13 @@ def test_tiles_cover_the_image_and_stay_small(height, width, numbers):
     assert np.array_equal(run_tiled(network, image, shape, 96), expected)
 
 
+def test_one_trace_serves_every_size(restorer, texture, monkeypatch):
+    restorer(texture(0, 8, 8))
+    monkeypatch.setattr(restorer.model, "call", lambda *_, **__: pytest.fail("traced again"))
+    for side in range(9, 29):
+        restorer(texture(0, side, 9))
+
+
 @pytest.fixture(scope="module")
 def thermal_upscaler():
     arguments = {"channels": 1, "blocks": 1}

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that help is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -14,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # thervis has its own size limit, and reports damaged files itself.
     warnings.filterwarnings("ignore", module="PIL")
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
 
     from thervis.cli.app import app
     from thervis.progress import say

@@ -71,10 +71,10 @@ def classify(
         ranking = prediction.top(top)
         print(source.path, *(f"{label} {share:.1%}" for label, share in ranking), sep="\t")
         rows.append([str(source.path), *(cell for entry in ranking for cell in entry)])
-        for stream in prediction.heatmaps if pictures else ():
-            ending = f"-{stream}" if len(streams) > 1 else ""
-            assert pictures is not None
-            pictures.write(source, prediction.overlay(stream), "explain", ending)
+        if pictures:
+            for stream in streams:
+                ending = f"-{stream}" if len(streams) > 1 else ""
+                pictures.write(source, prediction.overlay(stream), "explain", ending)
 
     for problem in problems:
         say(f"Error: {problem}")

@@ -41,3 +41,13 @@ def require_inputs(inputs: Sequence[Path]) -> None:
         raise ThervisError("Give at least one image or folder.")
     if not any(path.exists() for path in inputs):
         raise ThervisError("\n".join(f"{path} does not exist. Check the path." for path in inputs))
+    if len(inputs) == 1:
+        from thervis.images.photos import TooLargeError, open_image
+
+        try:
+            with open_image(inputs[0]):
+                pass
+        except TooLargeError:
+            raise
+        except ThervisError:
+            pass  # It may be a folder or a thermal frame, which other readers judge.

@@ -23,6 +23,10 @@ FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "GIF", "PPM")
 pillow_heif.register_heif_opener()
 
 
+class TooLargeError(ThervisError):
+    """An image is past the size limit."""
+
+
 def read_image(path: PathLike) -> np.ndarray:
     """Read a photo as uint8, height x width x 3, RGB, upright."""
     with open_image(path) as image:
@@ -83,7 +87,7 @@ def check_size(height: int, width: int, name: object) -> None:
 
 
 def _too_large(name: object) -> ThervisError:
-    return ThervisError(
+    return TooLargeError(
         f"{name} is over the limit of {MAX_MEGAPIXELS} megapixels. Crop or shrink it."
     )
 

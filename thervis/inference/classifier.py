@@ -44,9 +44,13 @@ class Classifier(Network):
         views = {stream: self.chain.view(stream, images[stream]) for stream in self.card.streams}
         inputs = [self.chain.arrange(view)[None] for view in views.values()]
         output = self.predict(inputs)[0]
-        heatmaps = self._grad_cam(self.scaled(inputs), int(output.argmax())) if explain else []
         probabilities = dict(zip(self.classes, output.tolist(), strict=True))
-        return Prediction(probabilities, views, dict(zip(views, heatmaps, strict=False)))
+        if not explain:
+            return Prediction(probabilities, views)
+        heatmaps = self._grad_cam(self.scaled(inputs), int(output.argmax()))
+        is_small = "visible" in views and len(views["visible"]) < CROP
+        backdrop = centre_square(images["visible"], CROP) if is_small else None
+        return Prediction(probabilities, views, dict(zip(views, heatmaps, strict=True)), backdrop)
 
     @cached_property
     def _grad_cam(self) -> Callable[[list[np.ndarray], int], list[np.ndarray]]:

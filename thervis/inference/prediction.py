@@ -14,6 +14,7 @@ class Prediction:
     probabilities: dict[str, float]  # in class order
     views: dict[Stream, np.ndarray] = field(repr=False)  # what the network saw, in grey levels
     heatmaps: dict[Stream, np.ndarray] = field(default_factory=dict, repr=False)  # 0 to 1
+    backdrop: np.ndarray | None = field(default=None, repr=False)  # a sharper copy of the photo
 
     @property
     def label(self) -> str:
@@ -29,7 +30,8 @@ class Prediction:
 
     def overlay(self, stream: Stream = "visible") -> np.ndarray:
         """A stream's view as uint8 RGB, under its heatmap if there is one."""
-        picture = displayable(self.views[stream])
+        sharper = self.backdrop if stream == "visible" else None
+        picture = displayable(self.views[stream] if sharper is None else sharper)
         if stream not in self.heatmaps:
             return picture
         heat = cv2.resize(self.heatmaps[stream], picture.shape[1::-1])

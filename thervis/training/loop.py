@@ -101,6 +101,8 @@ class Loop:
                     self._require_finite_weights()
                     self.folder.save_checkpoint(record, self.state)
                     saved_at = now
+                    if bar.disable and not is_check:  # A log has no bar to watch.
+                        self._report("saved")
                 if interrupted.is_set() and not record.finished:
                     progress.say(f"Stopped at step {record.step}. The same command resumes.")
                     raise KeyboardInterrupt
@@ -150,11 +152,12 @@ class Loop:
         write_image(self.folder.samples / f"step-{record.step:07}.png", verdict.picture)
         plot_curves(record.history, self.folder.curves)
         scores = ", ".join(f"{name} {score:.2f}" for name, score in verdict.scores.items())
-        left = record.seconds * (1 / self.progress - 1) / 60 if self.progress else 0
-        progress.say(
-            f"Step {record.step} ({self.progress:.0%}, {record.phase}): "
-            f"validation {scores}; {left:.1f} min left"
-        )
+        self._report(f"validation {scores}")
+
+    def _report(self, news: str) -> None:
+        record, done = self.record, self.progress
+        left = f"; {record.seconds * (1 / done - 1) / 60:.1f} min left" if record.seconds else ""
+        progress.say(f"Step {record.step} ({done:.0%}, {record.phase}): {news}{left}")
 
     def _outcomes(self) -> Iterator[Outcome]:
         # The last batch wraps around, so that every batch has the shape that was compiled.
