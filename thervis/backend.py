@@ -1,9 +1,11 @@
 """What differs between TensorFlow and JAX: gradients, compiling a step, and the device."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -77,22 +79,27 @@ def gradients(
     return passed_on, found
 
 
+def slope(function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+    """A scalar function's gradient at a tensor or a list of them, itself differentiable."""
+    if _on_jax():
+        import jax
+
+        return jax.grad(function)(at)
+
+    import tensorflow as tf
+
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(at)
+        value = function(at)
+    return tape.gradient(value, at)
+
+
 def slopes(
     function: Callable[[Sequence[Tensor]], Tensor], arrays: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """The gradient of a scalar function with respect to each of the arrays that it takes."""
     tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
-    if _on_jax():
-        import jax
-
-        return [np.asarray(slope) for slope in jax.grad(function)(tensors)]
-
-    import tensorflow as tf
-
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(tensors)
-        value = function(tensors)
-    return [np.asarray(slope) for slope in tape.gradient(value, tensors)]
+    return [np.asarray(one) for one in slope(function, tensors)]
 
 
 def compile_step(step: Callable[..., Tensor], state: Variables) -> Callable[..., Tensor]:
@@ -121,6 +128,29 @@ def compile_step(step: Callable[..., Tensor], state: Variables) -> Callable[...,
     return run
 
 
+@contextmanager
+def compiling(wanted: bool) -> Iterator[None]:
+    """Without compiling, steps are slower but start at once, and a debugger can follow them."""
+    if wanted:
+        yield
+    elif _on_jax():
+        import jax
+
+        with jax.disable_jit():
+            yield
+    else:
+        import tensorflow as tf
+
+        before = tf.config.functions_run_eagerly()
+        tf.config.run_functions_eagerly(True)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*run_functions_eagerly")  # about tf.data
+                yield
+        finally:
+            tf.config.run_functions_eagerly(before)
+
+
 def compile_forward(model: keras.Model) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
     """A model in inference mode. TensorFlow traces it once, for all sizes of image."""
 
@@ -133,7 +163,13 @@ def compile_forward(model: keras.Model) -> Callable[[Sequence[np.ndarray]], np.n
         import tensorflow as tf
 
         signature = [tf.TensorSpec(one.shape, tf.float32) for one in model.inputs]
-        compiled = tf.function(forward, input_signature=signature, autograph=False)
+        # Called directly, a tf.function takes each new model for a retrace, and warns.
+        trace = cache(tf.function(forward, signature, autograph=False).get_concrete_function)
+
+        def compiled(*inputs: np.ndarray) -> Tensor:
+            function = forward if tf.config.functions_run_eagerly() else trace()
+            return function(*(tf.constant(one, tf.float32) for one in inputs))
+
     return lambda inputs: np.asarray(compiled(*inputs), np.float32)
 
 

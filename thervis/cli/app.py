@@ -15,6 +15,6 @@ app = App(
 )
 for command in (
     *(experiments.demo, restore.blur, restore.deblur, restore.upscale, classify.classify),
-    *(experiments.train, experiments.evaluate, data.app, weights.app),
+    *(experiments.train, experiments.evaluate, experiments.reproduce, data.app, weights.app),
 ):
     app.command(command)

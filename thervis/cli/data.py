@@ -6,6 +6,7 @@ from typing import Literal
 from cyclopts import App
 
 from thervis.cli.common import finish
+from thervis.errors import ThervisError
 from thervis.progress import say
 
 app = App(name="data", help="Check, fetch and crop datasets.")
@@ -47,17 +48,22 @@ def crop(folder: Path, /, *, out: Path, size: int = 300, thermal: bool = False) 
 
 @app.command
 def fetch(
-    name: Literal["thervisdb", "authors-models", "plantvillage", "plantdoc", "flowers"],
+    name: Literal["thervisdb", "authors-models", "plantvillage", "plantdoc", "flowers", "vgg16"],
     /,
     *,
     out: Path | None = None,
 ) -> None:
-    """Download a dataset, or the authors' models, and print its folder.
+    """Download a dataset, the authors' models or a pretrained backbone, and print its place.
 
     Args:
         name: What to download.
         out: A new folder for it. The default is inside the cache, which THERVIS_CACHE can move.
     """
-    from thervis.data import downloads
+    from thervis.data import downloads, pretrained
 
-    print(downloads.fetch(name, out))
+    if name not in pretrained.BACKBONES:
+        print(downloads.fetch(name, out))
+    elif out:
+        raise ThervisError(f"{name} stays in the Hugging Face cache. Leave out --out.")
+    else:
+        print(pretrained.backbone(name, download=True))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from thervis.cli.common import DEFAULT_DEBLUR, Folders, Style, finish
+from thervis.errors import ThervisError
 from thervis.progress import say
 
 
@@ -39,7 +40,8 @@ def train(
 
     Args:
         network: pi-nmd, pi-clas, plant-sr-visible, plant-sr-thermal, plant-mc, compact-deblur,
-            compact-sr-visible or compact-sr-thermal.
+            compact-sr-visible or compact-sr-thermal; or a comparison method: blind-deconvolution,
+            deblur-nerf, deblurgan, aar, omncnn, t-cnn, alexnet, cnndiag, srcnn or rrdb-gan.
         data: Dataset folders.
         out: The run folder.
         recipe: tuned, the default, fits a time budget; paper is as published.
@@ -99,3 +101,39 @@ def evaluate(
     for problem in result.problems:
         say(f"Error: {problem}")
     finish(len(result.problems), 1)
+
+
+def reproduce(
+    paper: Literal["deblurring", "super-resolution"],
+    /,
+    *,
+    data: Path,
+    out: Path,
+    scale: Literal["smoke", "cpu", "paper"],
+    table: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    open_data: Folders | None = None,
+    weights: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    dry_run: bool = False,
+) -> None:
+    """Re-run a paper's experiments and write its tables. The same command resumes.
+
+    Args:
+        paper: Which paper.
+        data: The dataset that takes TherVisDb's place.
+        out: The folder for the tables, plots and report.html.
+        scale: smoke takes minutes and shows nothing; cpu takes hours; paper is as published.
+        table: Run only what these tables need.
+        open_data: The datasets that take PlantVillage's and PlantDoc's place.
+        weights: NETWORK=FILE, to use given weights in place of training that network.
+        dry_run: List the runs and their estimated time, and stop.
+    """
+    from thervis.experiments.reproduction import command
+
+    if odd := [pair for pair in weights or () if "=" not in pair]:
+        raise ThervisError(f"Write --weights as NETWORK=FILE, such as pi-nmd={odd[0]}.")
+    given = dict(pair.split("=", 1) for pair in weights or ())
+    if dry_run:
+        print(command.forecast(paper, data, out, scale, table, open_data or (), given))
+    else:
+        command.reproduce(paper, data, out, scale, table, open_data or (), given)
+        print(f"Open {out / 'report.html'}")

@@ -1,4 +1,4 @@
-"""Fetching datasets and the authors' models. Nothing else in thervis uses the network."""
+"""Fetching datasets and the authors' models."""
 
 import os
 import shutil

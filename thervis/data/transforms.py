@@ -129,11 +129,16 @@ def stack_tiles(image: np.ndarray) -> np.ndarray:
     image = np.asarray(image)
     if image.ndim not in (2, 3) or image.shape[:2] != (TILE * SCALE, TILE * SCALE):
         raise ThervisError(f"Tile stacking takes a 600 x 600 image, not shape {image.shape}.")
-    channels = np.atleast_3d(image)
-    return np.concatenate([channels[place] for place in tile_places()], axis=2)
+    return cut_tiles(image)
 
 
-def tile_places() -> list[tuple[slice, slice]]:
-    """Where each tile of a stack lies in the 600 x 600 image."""
-    spans = [slice(start, start + TILE) for start in range(0, TILE * (SCALE - 1) + 1, TILE // 2)]
+def cut_tiles(square: np.ndarray) -> np.ndarray:
+    """`stack_tiles` for any side that divides by 6."""
+    channels = np.atleast_3d(square)
+    return np.concatenate([channels[place] for place in tile_places(len(square) // SCALE)], axis=2)
+
+
+def tile_places(tile: int = TILE) -> list[tuple[slice, slice]]:
+    """Where each tile of a stack lies in the image, which is three tiles across."""
+    spans = [slice(start, start + tile) for start in range(0, tile * (SCALE - 1) + 1, tile // 2)]
     return [(rows, columns) for rows in spans for columns in spans]

@@ -9,8 +9,9 @@ import jinja2
 import numpy as np
 
 from thervis.data.degradation import Degradation
-from thervis.data.transforms import CROP, centre_square, enlarge
+from thervis.data.transforms import enlarge
 from thervis.errors import ThervisError
+from thervis.experiments.samples import sample_photo
 from thervis.files import write_text
 from thervis.images.gallery import Gallery
 from thervis.inference.loading import load_classifier, load_restorer
@@ -33,9 +34,7 @@ def demo(out: Path) -> Path:
     if report.exists() and not (report.is_file() and _GENERATOR in report.read_bytes()):
         raise ThervisError(f"{report} exists and thervis did not write it. Choose another --out.")
 
-    from sklearn.datasets import load_sample_image
-
-    sharp = centre_square(load_sample_image("flower.jpg"), CROP)
+    sharp = sample_photo()
     blurred = Degradation().blur(sharp, seed=0)
     deblurred = load_restorer("pi-nmd", "deblur")(blurred)
     small, _ = Degradation().pair("upscale", sharp, seed=0)

@@ -15,7 +15,7 @@ from thervis.images.levels import repair
 from thervis.images.photos import read_image, to_uint8
 from thervis.images.thermal import read_thermal
 from thervis.inference.classifier import Classifier
-from thervis.inference.restorer import Restorer
+from thervis.inference.loading import AnyRestorer
 from thervis.metrics.quality import SSIM_WINDOW, psnr, ssim
 from thervis.progress import track
 
@@ -48,32 +48,49 @@ def restoration_conditions(task: str, usual: Degradation, stress: bool) -> list[
     return [Condition(usual.style, usual), *(others if stress else ())]
 
 
+@dataclass(frozen=True, eq=False)
+class Restoration:
+    target: np.ndarray
+    floor: np.ndarray
+    restored: np.ndarray
+    peak: float
+
+    def scores(self) -> dict[str, float]:
+        return {
+            prefix + metric.__name__: metric(self.target, image, self.peak)
+            for metric in (psnr, ssim)
+            for prefix, image in (("", self.restored), ("floor_", self.floor))
+        }
+
+
+def restore(
+    restorer: AnyRestorer, image: np.ndarray, condition: Condition, rng: np.random.Generator
+) -> Restoration:
+    """Degrade an image and restore it. What was 8-bit is rounded at each stage, as a file is."""
+    task, is_8_bit = restorer.card.task, np.array_equal(image, to_uint8(image))
+    quantise: Callable[[np.ndarray], np.ndarray] = to_uint8 if is_8_bit else np.asarray
+    degraded = target = image
+    if condition.degradation:
+        degraded, target = map(quantise, condition.degradation.pair(task, image, rng))
+    if condition.camera:
+        degraded = compress(add_noise(degraded, rng, 2), 90)
+    floor = enlarge(degraded) if task == "upscale" else degraded
+    peak = 255 if is_8_bit else float(np.ptp(target)) or 1
+    return Restoration(target, floor, quantise(restorer(degraded)), peak)
+
+
 def score_restorer(
-    restorer: Restorer, items: Sequence[Item], conditions: Sequence[Condition], seed: int
+    restorer: AnyRestorer, items: Sequence[Item], conditions: Sequence[Condition], seed: int
 ) -> list[Row]:
-    task, rows = restorer.card.task, []
+    rows = []
     for item in track(items, "Scoring", len(items)):
         whole = repair(read_thermal(item.path))[0] if item.frame else read_image(item.path)
-        image = paper_crop(task, whole)
+        image = paper_crop(restorer.card.task, whole)
         if min(image.shape[:2]) <= SSIM_WINDOW:
             raise ThervisError(f"{item.path} is too small to score. Give 12 pixels a side or more.")
-        is_8_bit = np.array_equal(image, to_uint8(image))
-        quantise: Callable[[np.ndarray], np.ndarray] = to_uint8 if is_8_bit else np.asarray
         for condition in conditions:
-            rng = _rng(item, seed)
-            degraded = target = image
-            if condition.degradation:
-                degraded, target = map(quantise, condition.degradation.pair(task, image, rng))
-            if condition.camera:
-                degraded = compress(add_noise(degraded, rng, 2), 90)
-            restored = quantise(restorer(degraded))
-            floor = enlarge(degraded) if task == "upscale" else degraded
-            peak = 255 if is_8_bit else float(np.ptp(target)) or 1
-            rows.append(
-                _about(item, condition.name)
-                | {"psnr": psnr(target, restored, peak), "floor_psnr": psnr(target, floor, peak)}
-                | {"ssim": ssim(target, restored, peak), "floor_ssim": ssim(target, floor, peak)}
-            )
+            result = restore(restorer, image, condition, blur_rng(item, seed))
+            rows.append(_about(item, condition.name) | result.scores())
     return rows
 
 
@@ -81,16 +98,16 @@ def score_classifier(
     classifier: Classifier,
     items: Sequence[Item],
     degradation: Degradation,
-    deblur: Restorer | None,
+    deblur: AnyRestorer | None,
     seed: int,
 ) -> list[Row]:
-    labels = _model_labels(classifier.classes, items)
+    labels = model_labels(classifier.classes, items)
     rows = []
     for item in track(items, "Scoring", len(items)):
         predictions = {"sharp": classifier(item.path, item.frame if item.photo else None)}
         if item.photo and (deblur or not item.frame):
             photo = read_pair_photo(item.photo) if item.frame else read_image(item.photo)
-            blurred = degradation.blur(centre_square(photo, CROP), _rng(item, seed))
+            blurred = degradation.blur(centre_square(photo, CROP), blur_rng(item, seed))
             predictions["blurred"] = classifier(blurred, item.frame)
             if deblur:
                 predictions["deblurred"] = classifier(blurred, item.frame, deblur=deblur)
@@ -103,26 +120,28 @@ def score_classifier(
     return rows
 
 
-def _model_labels(classes: Sequence[str], items: Sequence[Item]) -> dict[str | None, str]:
+def model_labels(classes: Sequence[str], items: Sequence[Item]) -> dict[str | None, str]:
     """The model's name for each class folder. Case and separators may differ."""
-
-    def plain(name: str) -> str:
-        return "".join(filter(str.isalnum, name.casefold()))
-
     if loose := [item.path for item in items if item.label is None]:
         raise ThervisError(f"No class folder holds {listed(loose)}. Use DIR/<class>/<image>.")
-    plains = [plain(name) for name in classes]
+    plains = [plain_name(name) for name in classes]
     known = {key: name for key, name in zip(plains, classes, strict=True) if plains.count(key) == 1}
     folders = sorted({str(item.label) for item in items})
-    if unknown := [name for name in folders if name not in classes and plain(name) not in known]:
+    if unknown := [
+        name for name in folders if name not in classes and plain_name(name) not in known
+    ]:
         raise ThervisError(
             f"This model has no class {listed(unknown)}. Rename or remove those folders. "
             f"Its classes are {listed(classes, 30)}."
         )
-    return {name: name if name in classes else known[plain(name)] for name in folders}
+    return {name: name if name in classes else known[plain_name(name)] for name in folders}
 
 
-def _rng(item: Item, seed: int) -> np.random.Generator:
+def plain_name(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def blur_rng(item: Item, seed: int) -> np.random.Generator:
     """Tied to the file's contents, so that every model meets the same blur."""
     return np.random.default_rng((seed, int(item.digest, 16)))
 

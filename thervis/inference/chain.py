@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from thervis.data.transforms import centre_square, stack_tiles
+from thervis.data.transforms import centre_square, cut_tiles
 from thervis.errors import ThervisError
 from thervis.images.levels import Window, repair
 from thervis.store.card import Card, Stream
@@ -34,7 +34,7 @@ class InputChain:
     def arrange(self, view: np.ndarray) -> np.ndarray:
         """A view with the channels that the network takes."""
         channels = self.card.reorder(np.atleast_3d(view))
-        return stack_tiles(channels) if self.card.tiled else channels
+        return cut_tiles(channels) if self.card.tiled else channels
 
 
 def check_units(frame: np.ndarray, window: Window, name: object) -> None:

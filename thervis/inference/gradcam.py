@@ -82,7 +82,7 @@ def _untile(heat: np.ndarray, stack: np.ndarray, slope: np.ndarray) -> np.ndarra
 
     The stack's first convolution mixes the tiles, so Grad-CAM alone cannot tell them apart.
     """
-    places = tile_places()
+    places = tile_places(len(heat))
     by_tile = (*heat.shape, len(places), -1)
     pixels = stack[0].reshape(by_tile)
     contrast = pixels - np.median(pixels, axis=(0, 1, 2))

@@ -8,16 +8,18 @@ from thervis.errors import ThervisError
 from thervis.files import PathLike
 from thervis.inference.chain import Upscaler
 from thervis.inference.classifier import Classifier
+from thervis.inference.fitted import FittedRestorer
 from thervis.inference.restorer import Restorer
 from thervis.store.card import Card
 from thervis.store.weights import Weights, read_weights
 
 type Precision = Literal["auto", "exact", "fast"]
+type AnyRestorer = Restorer | FittedRestorer
 
 
 def load(
     source: PathLike, precision: Precision = "auto", **overrides: Any
-) -> Restorer | Classifier:
+) -> AnyRestorer | Classifier:
     """Load a released name, a weight file, a run folder or one of the authors' .h5 files.
 
     `precision` says how much accuracy may be traded for speed; all three now run in float32.
@@ -30,10 +32,14 @@ def load(
     return from_weights(replace(weights, card=weights.card.override(**overrides)))
 
 
-def from_weights(weights: Weights) -> Restorer | Classifier:
+def from_weights(weights: Weights) -> AnyRestorer | Classifier:
     if weights.card.task == "classify":
         return Classifier(weights, load_upscalers(weights.card))
-    return Restorer(weights)
+    return _restorer(weights)
+
+
+def _restorer(weights: Weights) -> AnyRestorer:
+    return FittedRestorer(weights) if weights.card.is_fitted else Restorer(weights)
 
 
 def load_upscalers(card: Card) -> dict[str, Upscaler]:
@@ -44,7 +50,7 @@ def load_upscalers(card: Card) -> dict[str, Upscaler]:
     }
 
 
-def load_restorer(source: PathLike, task: str, stream: str = "visible") -> Restorer:
+def load_restorer(source: PathLike, task: str, stream: str = "visible") -> AnyRestorer:
     weights = read_weights(source)
     card = weights.card
     if (card.task, card.streams) != (task, (stream,)):
@@ -52,7 +58,7 @@ def load_restorer(source: PathLike, task: str, stream: str = "visible") -> Resto
             f"{source} is made to {card.task} {' and '.join(card.streams)} images, not to {task} "
             f"{stream} ones. `thervis weights list` shows what each of the released weights does."
         )
-    return Restorer(weights)
+    return _restorer(weights)
 
 
 def load_classifier(source: PathLike) -> Classifier:

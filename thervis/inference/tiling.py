@@ -31,9 +31,11 @@ def geometry(config: dict[str, Any]) -> Geometry:
             window = (max(options["kernel_size"]) - 1) * max(options["dilation_rate"]) + 1
             reach += span * math.ceil(max(window - stride, 0) / 2)
             span *= stride
+        elif layer["class_name"] == "Conv2DTranspose":
+            reach, span = reach + span, span / options["strides"][0]
         elif layer["class_name"] in ("UpSampling2D", "DepthToSpace"):
             finer = span / (options.get("block_size") or options["size"][0])
-            reach += span - finer
+            reach += span - finer if options.get("interpolation") != "bicubic" else 2 * span
             span = finer
         seen[layer["name"]] = span, reach
     multiple = round(max(span for span, _ in seen.values()))

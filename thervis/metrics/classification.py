@@ -15,16 +15,20 @@ class Scores:
 
 
 def score(truth: np.ndarray, probabilities: np.ndarray) -> Scores:
-    """Score one row of probabilities for each true class index.
+    """Score one row of probabilities for each true class index."""
+    ranking = np.argsort(-probabilities, axis=1, kind="stable")
+    place = np.argmax(ranking == truth[:, None], axis=1)
+    return score_ranked(truth, ranking[:, 0], place, probabilities.shape[1])
+
+
+def score_ranked(truth: np.ndarray, first: np.ndarray, place: np.ndarray, classes: int) -> Scores:
+    """Score from each image's first choice and the place, from 0, that its true class got.
 
     TPR, PPV and F1 are means over the classes that have test images. ACC is one-versus-rest
     accuracy averaged over all classes, which is high even for guessing.
     """
-    classes = probabilities.shape[1]
-    ranking = np.argsort(-probabilities, axis=1, kind="stable")
-    place = np.argmax(ranking == truth[:, None], axis=1)
     confusion = np.zeros((classes, classes), int)
-    np.add.at(confusion, (truth, ranking[:, 0]), 1)
+    np.add.at(confusion, (truth, first), 1)
 
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     tested = actual > 0

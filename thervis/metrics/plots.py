@@ -45,6 +45,29 @@ def plot_confusion(confusion: np.ndarray, classes: Sequence[str], title: str, pa
     _save(figure, path)
 
 
+def plot_scores(
+    labels: Sequence[str],
+    scores: np.ndarray,
+    spreads: np.ndarray,
+    floors: np.ndarray,
+    title: str,
+    path: Path,
+) -> None:
+    """Each method's score as a dot, with its spread over folds and its floor."""
+    figure = Figure(figsize=(8, 1.3 + 0.3 * len(labels)), layout="constrained")
+    axes, places = figure.subplots(), np.arange(len(labels))
+    axes.hlines(places, floors, scores, color="#ccc")
+    axes.plot(floors, places, "|", color="#555", markersize=12, label="floor")
+    axes.errorbar(
+        scores, places, xerr=np.nan_to_num(spreads), fmt="o", color="#1b7a43", label="ours"
+    )
+    axes.set_yticks(places, labels, parse_math=False)
+    axes.set_xlabel(title, parse_math=False)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    _save(figure, path)
+
+
 def _save(figure: Figure, path: Path) -> None:
     with atomic(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -20,6 +20,16 @@ def conv(x: Tensor, filters: int, name: str, kernel: int = 3, **options: Any) ->
     return layers.Conv2D(filters, kernel, name=name, **{"padding": "same", **options})(x)
 
 
+def narrow(filters: int, width: float) -> int:
+    """A layer's filters in a network of this share of the usual width."""
+    return max(round(filters * width), 4)
+
+
+def batch_norm(x: Tensor, name: str, **options: Any) -> Tensor:
+    """With PyTorch's constants, whose statistics keep up with a short run."""
+    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, name=f"{name}_norm", **options)(x)
+
+
 def reflect(x: Tensor, width: int) -> Tensor:
     # A plain operation rather than a custom layer, so that exported models need no thervis.
     return keras.ops.pad(x, ((0, 0), (width, width), (width, width), (0, 0)), mode="reflect")
@@ -53,6 +63,14 @@ def decision(x: Tensor, units: int, activation: str) -> Tensor:
     """The last dense layer. Its activation stands apart so that losses can use the logits."""
     x = layers.Dense(units, name="logits", dtype="float32")(x)
     return layers.Activation(activation, name="probabilities", dtype="float32")(x)
+
+
+def dense_head(x: Tensor, units: int, classes: int) -> Tensor:
+    """Two dense layers with dropout, as in AlexNet and VGG, and the decision."""
+    x = layers.Flatten()(x)
+    for name in ("dense1", "dense2"):
+        x = layers.Dropout(0.5)(layers.Dense(units, "relu", name=name)(x))
+    return decision(x, classes, "softmax")
 
 
 def require_at_least(least: int, **arguments: int | None) -> None:

@@ -3,11 +3,15 @@
 import keras
 from keras import layers
 
-from thervis.models.blocks import decision, image_input, pooled_group, require_at_least
+from thervis.models.blocks import decision, image_input, narrow, pooled_group, require_at_least
 
 
 def plant_mc(
-    size: int | None = None, classes: int = 28, tiled: bool = True, rbrb: bool = True
+    size: int | None = None,
+    classes: int = 28,
+    tiled: bool = True,
+    rbrb: bool = True,
+    width: float = 1,
 ) -> keras.Model:
     """Table 8. It takes [thermal, visible], as 200x200 tile stacks or as 600x600 images.
 
@@ -17,13 +21,14 @@ def plant_mc(
     require_at_least(127, size=size)
     require_at_least(1, classes=classes)
     tiles = 25 if tiled else 1
+    thin, wide = narrow(64, width), narrow(128, width)
     inputs, features = [], []
     for stream, channels in (("thermal", 1), ("visible", 3)):
         x = image_input(size, tiles * channels, stream)
         inputs.append(x)
-        x = pooled_group(x, 64, f"{stream}_group1", stride=2, outer_sum=rbrb)
-        features.append(pooled_group(x, 128, f"{stream}_group2", stride=2, outer_sum=rbrb))
+        x = pooled_group(x, thin, f"{stream}_group1", stride=2, outer_sum=rbrb)
+        features.append(pooled_group(x, wide, f"{stream}_group2", stride=2, outer_sum=rbrb))
     x = layers.Concatenate(name="concatenate")(features)
-    x = pooled_group(x, 128, "group3", stride=2, outer_sum=rbrb)
+    x = pooled_group(x, wide, "group3", stride=2, outer_sum=rbrb)
     x = decision(layers.Flatten(name="flatten")(x), classes, "softmax")
     return keras.Model(inputs, x, name="plant_mc")

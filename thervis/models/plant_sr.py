@@ -4,16 +4,26 @@ import keras
 from keras import layers
 
 from thervis.backend import Tensor
-from thervis.models.blocks import conv, decision, image_input, pooled_group, rbrb, require_at_least
+from thervis.models.blocks import (
+    conv,
+    decision,
+    image_input,
+    narrow,
+    pooled_group,
+    rbrb,
+    require_at_least,
+)
 
 
-def plant_sr_generator(size: int | None = 200, channels: int = 3, blocks: int = 1) -> keras.Model:
+def plant_sr_generator(
+    size: int | None = 200, channels: int = 3, blocks: int = 1, width: float = 1
+) -> keras.Model:
     """Table 2, with `blocks` RBRBs in each group. A `size` of None takes any image."""
     require_at_least(0, blocks=blocks)
     image = image_input(size, channels)
-    x = _group(image, 128, "group1", blocks)
+    x = _group(image, narrow(128, width), "group1", blocks)
     x = layers.UpSampling2D(3, name="up")(x)
-    x = _group(x, 64, "group2", blocks)
+    x = _group(x, narrow(64, width), "group2", blocks)
     x = conv(x, channels, "output", activation="tanh", dtype="float32")
     return keras.Model(image, x, name="plant_sr_generator")
 
@@ -26,11 +36,12 @@ def _group(x: Tensor, filters: int, name: str, blocks: int) -> Tensor:
     return x
 
 
-def plant_sr_discriminator(size: int = 600, channels: int = 3) -> keras.Model:
+def plant_sr_discriminator(size: int = 600, channels: int = 3, width: float = 1) -> keras.Model:
     """Table 3, with the single output that its parameter count allows."""
     require_at_least(16, size=size)
     image = image_input(size, channels)
-    x = pooled_group(pooled_group(image, 64, "group1"), 64, "group2")
+    filters = narrow(64, width)
+    x = pooled_group(pooled_group(image, filters, "group1"), filters, "group2")
     x = layers.LeakyReLU(0.2, name="relu")(x)
     x = decision(layers.Flatten(name="flatten")(x), 1, "sigmoid")
     return keras.Model(image, x, name="plant_sr_discriminator")

@@ -14,54 +14,55 @@ from thervis.data.transforms import SCALE, enlarge
 # The papers' generators get pixels from -0.25 to 0.25, where their final tanh is nearly linear.
 _TANH_GAIN = 1.012  # the least-squares correction for what bend remains
 
+# Sharpening, nearest upsampling and two box filters make a spline that is close to bicubic.
+BOX = np.full((3, 3), 1 / 9)
+SHARPEN = np.outer((-0.17, 1.34, -0.17), (-0.17, 1.34, -0.17))
+
 
 def start_classifier(model: keras.Model) -> None:
     """Keep the signal's variance through the unnormalised layers, and start undecided."""
-    _preserve_variance(model)
+    preserve_variance(model)
     for layer in model.layers:
         # An RBRB whose blocks pass their input on doubles it, and two follow each such layer.
         if "group" in layer.name and layer.name.endswith("_in2"):
-            _scale(layer, 0.25)
-    _scale(model.get_layer("logits"), 0)
+            scale(layer, 0.25)
+    scale(model.get_layer("logits"), 0)
 
 
 def start_pi_nmd(model: keras.Model) -> None:
-    _preserve_variance(model, silence_blocks=False)
+    preserve_variance(model, silence_blocks=False)
     for layer in model.layers:
         if layer.name.endswith("_norm2"):
             layer.gamma.assign(np.zeros(layer.gamma.shape))
-    _scale(model.get_layer("stem"), 4)
+    scale(model.get_layer("stem"), 4)
     # The bias lifts corrections of both signs clear of the ReLU.
-    _scale(model.get_layer("correction"), 0.001)
+    scale(model.get_layer("correction"), 0.001)
     model.get_layer("correction").bias.assign(np.full(3, 0.5))
     # The average is now (0.5 + image) / 2, which stays positive through the next ReLU.
-    _route(model.get_layer("mix"), 3, 2 * _tap(4, 1))
-    _route(model.get_layer("output"), 3, _TANH_GAIN * _tap(3, 1), bias=-0.5 * _TANH_GAIN)
+    route(model.get_layer("mix"), 3, 2 * tap(4, 1))
+    route(model.get_layer("output"), 3, _TANH_GAIN * tap(3, 1), bias=-0.5 * _TANH_GAIN)
 
 
 def start_plant_sr(model: keras.Model) -> None:
-    _preserve_variance(model)
+    preserve_variance(model)
     channels = model.input.shape[-1]
     rbrbs = sum(layer.name.endswith("_block1_add") for layer in model.layers) // 2
-    # Sharpening, nearest upsampling and two box filters make a spline that is close to bicubic.
-    box = np.full((3, 3), 1 / 9)
-    sharpen = np.outer((-0.17, 1.34, -0.17), (-0.17, 1.34, -0.17))
     for name in ("group1_in2", "group2_in2"):
-        _scale(model.get_layer(name), 0.5**rbrbs)
-    _scale(model.get_layer("group1_in1"), 4)
-    _route(model.get_layer("group1_in1"), channels, 4 * _tap(3, 1))
-    _route(model.get_layer("group1_in2"), channels, 0.5**rbrbs * sharpen)
-    _route(model.get_layer("group2_in1"), channels, box)
-    _route(model.get_layer("group2_in2"), channels, 0.5**rbrbs * box)
-    _route(model.get_layer("output"), channels, _TANH_GAIN / 4 * _tap(3, 1))
+        scale(model.get_layer(name), 0.5**rbrbs)
+    scale(model.get_layer("group1_in1"), 4)
+    route(model.get_layer("group1_in1"), channels, 4 * tap(3, 1))
+    route(model.get_layer("group1_in2"), channels, 0.5**rbrbs * SHARPEN)
+    route(model.get_layer("group2_in1"), channels, BOX)
+    route(model.get_layer("group2_in2"), channels, 0.5**rbrbs * BOX)
+    route(model.get_layer("output"), channels, _TANH_GAIN / 4 * tap(3, 1))
 
 
 def start_compact(model: keras.Model) -> None:
-    _preserve_variance(model)
-    _scale(model.get_layer("output"), 0)
+    preserve_variance(model)
+    scale(model.get_layer("output"), 0)
     if model.name == "compact_sr":
         # Bicubic's response to one bright pixel, rearranged as a sub-pixel convolution.
-        response = enlarge(_tap(5, 2).astype(np.float32))
+        response = enlarge(tap(5, 2).astype(np.float32))
         taps = response.reshape(5, SCALE, 5, SCALE)[::-1, :, ::-1]
         identity = np.eye(model.input.shape[-1])
         kernel = model.get_layer("interpolate").kernel
@@ -78,7 +79,7 @@ STARTS: dict[str, Callable[[keras.Model], None]] = {
 }
 
 
-def _preserve_variance(model: keras.Model, silence_blocks: bool = True) -> None:
+def preserve_variance(model: keras.Model, silence_blocks: bool = True) -> None:
     for layer in model.layers:
         if isinstance(layer, layers.Conv2D):
             is_last_in_block = silence_blocks and layer.name.endswith("_conv2")
@@ -88,17 +89,17 @@ def _preserve_variance(model: keras.Model, silence_blocks: bool = True) -> None:
             layer.kernel.assign(start(layer.kernel.shape) * (0 if is_last_in_block else 1))
 
 
-def _scale(layer: keras.Layer, factor: float) -> None:
+def scale(layer: keras.Layer, factor: float) -> None:
     layer.kernel.assign(layer.kernel * factor)
 
 
-def _tap(side: int, centre: int) -> np.ndarray:
+def tap(side: int, centre: int) -> np.ndarray:
     taps = np.zeros((side, side))
     taps[centre, centre] = 1
     return taps
 
 
-def _route(layer: keras.Layer, channels: int, taps: np.ndarray, bias: float = 0) -> None:
+def route(layer: keras.Layer, channels: int, taps: np.ndarray, bias: float = 0) -> None:
     """Make each of a convolution's first outputs a filtered copy of the same input channel."""
     kernel, biases = (np.array(weights) for weights in layer.get_weights())
     kernel[..., :channels] = 0

@@ -17,7 +17,7 @@ type Stream = Literal["visible", "thermal"]
 @dataclass(frozen=True)
 class Card:
     task: Task
-    builder: str  # a key of thervis.models.BUILDERS
+    builder: str  # a key of the BUILDERS of thervis.models or thervis.baselines
     arguments: dict[str, Any]
     streams: tuple[Stream, ...] = ("visible",)  # in the order of the network's inputs
     pixel_range: tuple[float, float] = (0.0, 1.0)  # what grey levels 0 and 255 become
@@ -35,6 +35,11 @@ class Card:
     seen: tuple[str, ...] | None = None  # digests of training and validation files, if known
     scores: list[dict[str, Any]] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether this is a method that is fitted to each photo, with no trained network."""
+        return self.builder in ("blind_deconvolution", "deblur_nerf")
 
     @property
     def side_multiple(self) -> int:

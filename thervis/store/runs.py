@@ -45,6 +45,7 @@ class RunFolder:
         self.split = path / "split.csv"
         self.best = path / BEST
         self.last = path / f"last{SUFFIX}"
+        self.history = path / "history.csv"
         self.curves = path / "curves.png"
         self.samples = path / "samples"
         self.cache = path / "cache"
@@ -121,7 +122,7 @@ class RunFolder:
     def _write_history(self, history: Sequence[Mapping[str, Any]]) -> None:
         if names := list(dict.fromkeys(name for row in history for name in row)):
             rows = ([row.get(name) for name in names] for row in history)
-            write_csv(self.path / "history.csv", names, rows)
+            write_csv(self.history, names, rows)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

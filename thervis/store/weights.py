@@ -76,12 +76,15 @@ def variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 def build_network(card: Card, source: str = "The card") -> keras.Model:
     import thervis.backend  # noqa: F401  It imports Keras quietly.
-    from thervis.models import BUILDERS
+    from thervis import baselines, models
 
-    if card.builder not in BUILDERS:
+    if card.is_fitted:
+        raise ThervisError(f"{source} is fitted to each photo, so it has no network to use here.")
+    builders = models.BUILDERS | baselines.BUILDERS
+    if card.builder not in builders:
         raise ThervisError(f"{source} needs the unknown network {card.builder!r}. Upgrade thervis.")
     try:
-        return BUILDERS[card.builder](**card.arguments)
+        return builders[card.builder](**card.arguments)
     except (TypeError, ValueError, KeyError, IndexError) as error:
         reason = str(error).strip().splitlines()[0]
         raise ThervisError(

@@ -1,12 +1,13 @@
 """Putting a run's networks, optimizers and steps together."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 
-from thervis import backend
+from thervis import backend, baselines, models
+from thervis.baselines import vgg
 from thervis.data.splits import Split
-from thervis.models import BUILDERS
 from thervis.models.blocks import dtype_policy
 from thervis.models.starts import STARTS
 from thervis.store.card import Card
@@ -17,14 +18,20 @@ from thervis.training.loop import Loop, Phase
 from thervis.training.optimizers import make_optimizer
 from thervis.training.recipes import NETWORKS
 from thervis.training.settings import Settings
-from thervis.training.tasks import Classification, Restoration
+from thervis.training.tasks import make_task
 
 
 class Assembly:
     def __init__(
-        self, settings: Settings, card: Card, policy: str, parent: Weights | None = None
+        self,
+        settings: Settings,
+        card: Card,
+        policy: str,
+        parent: Weights | None = None,
+        backbone: Path | None = None,
     ) -> None:
         self.settings, self.card, self._policy = settings, card, policy
+        self._backbone = backbone
         keras.utils.set_random_seed(settings.seed)
         if policy == "float32":
             backend.use_full_float32()
@@ -32,8 +39,7 @@ class Assembly:
         self.phases = self._phases()
 
     def loop(self, split: Split, folder: RunFolder) -> Loop:
-        kind = Classification if self.card.task == "classify" else Restoration
-        task = kind(self.settings, self.card, split, folder.cache)
+        task = make_task(self.settings, self.card, split, folder.cache)
         return Loop(self.settings, task, self.learners, self.phases, folder)
 
     def _main_learner(self, parent: Weights | None) -> steps.Learner:
@@ -41,8 +47,11 @@ class Assembly:
             model = build_network(self.card)
         if parent:
             parent.fill(model, "logits" if parent.card.classes != self.card.classes else None)
-        elif self.settings.recipe == "tuned":
-            STARTS[self.card.builder](model)
+        else:
+            if self.settings.recipe == "tuned":
+                (STARTS | baselines.STARTS)[self.card.builder](model)
+            if self._backbone:
+                vgg.fill(model, self._backbone)
         return steps.Learner(model, make_optimizer(model, self.settings, self._policy), self.card)
 
     def _phases(self) -> list[Phase]:
@@ -59,14 +68,21 @@ class Assembly:
             phases.append(Phase("pixel", 1 - adversarial_share, step))
         if builder and adversarial_share:
             self.learners.append(self._discriminator(builder))
-            phases.append(
-                Phase("adversarial", 1, steps.AdversarialStep(main, self.learners[1], settings))
-            )
+            phases.append(Phase("adversarial", 1, self._adversarial_step(*self.learners)))
         return phases
 
+    def _adversarial_step(self, generator: steps.Learner, critic: steps.Learner) -> steps.Step:
+        game = baselines.GAMES.get(self.card.builder)
+        if game is None:
+            return steps.AdversarialStep(generator, critic, self.settings)
+        features = self._backbone and vgg.features(game.feature_convolutions, self._backbone)
+        return steps.GameStep(generator, critic, game, features)
+
     def _discriminator(self, builder: str) -> steps.Learner:
-        channels = {"channels": 1} if self.card.streams == ("thermal",) else {}
+        options: dict[str, float] = {"width": self.settings.width or 1}
+        if self.card.streams == ("thermal",):
+            options["channels"] = 1
         with dtype_policy(self._policy):
-            model = BUILDERS[builder](self.settings.size, **channels)
+            model = (models.BUILDERS | baselines.BUILDERS)[builder](self.settings.size, **options)
         plain = replace(self.settings, optimizer="adam", weight_decay=0)
         return steps.Learner(model, make_optimizer(model, plain, self._policy), self.card)

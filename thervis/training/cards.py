@@ -10,7 +10,7 @@ import numpy as np
 
 from thervis.data.index import Item
 from thervis.data.splits import Split, class_names
-from thervis.data.transforms import SCALE, TILE
+from thervis.data.transforms import SCALE
 from thervis.errors import ThervisError
 from thervis.images.levels import Window, repair
 from thervis.images.thermal import read_thermal
@@ -25,7 +25,7 @@ _PATH_SETTINGS = ("split", "start_from", "visible_upscaler", "thermal_upscaler")
 
 def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
     """A new network's card or, to fine-tune, its parent's with the new classes and history."""
-    card = parent or _new_card(settings)
+    card = parent or new_card(settings)
     items = [*split.train, *split.validation]
     if card.task == "classify":
         classes = class_names(
@@ -45,6 +45,9 @@ def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
         _check_patch(settings, card)
     seen = {name for item in items for name in (item.digest, item.origin)}
     inherited = parent is not None and parent.seen is None
+    notes = ["Fine-tuned from weights whose training images are unknown."] if inherited else []
+    if fidelity := NETWORKS[settings.network].describe(settings.pretrained):
+        notes.append(f"A comparison method: {fidelity}.")
     return replace(
         card,
         degradation=settings.degradation,
@@ -52,7 +55,7 @@ def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
         training={"settings": _without_places(settings), "images": len(split.train)}
         | ({"parent": parent.training} if parent else {}),
         scores=[],
-        notes=("Fine-tuned from weights whose training images are unknown.",) if inherited else (),
+        notes=tuple(notes),
     )
 
 
@@ -62,26 +65,29 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def _new_card(settings: Settings) -> Card:
+def new_card(settings: Settings) -> Card:
     network = NETWORKS[settings.network]
     card = Card(network.task, network.builder, {}, network.streams)
     arguments: dict[str, Any] = {"size": None}
     if network.builder == "plant_mc":
         card = _with_upscalers(card, settings)
-        untiled = settings.size * (SCALE if card.upscalers else 1)
-        arguments = {"size": TILE if card.tiled else untiled, "tiled": card.tiled}
+        is_large = settings.upscale != "none" and not card.tiled
+        arguments = {"size": settings.size * (SCALE if is_large else 1), "tiled": card.tiled}
         arguments["rbrb"] = settings.rbrb
     elif network.task == "classify":
         card, arguments = replace(card, size=settings.size), {"size": settings.size}
     elif network.task == "upscale":
         arguments["channels"] = 1 if network.streams == ("thermal",) else 3
-    has = {"blocks": network.builder != "plant_mc", "dropout": settings.network == "pi-nmd"}
-    for name, applies in has.items():
+    elif card.is_fitted:
+        arguments = {}
+    for name in ("width", "blocks", "dropout"):
         if (value := getattr(settings, name)) is not None:
-            if not applies:
+            if name not in network.options:
                 raise ThervisError(f"{settings.network} has no {name} setting. Remove it.")
             arguments[name] = value
-    if settings.recipe == "tuned":
+    if network.fidelity:
+        card = replace(card, pixel_range=(-1.0, 1.0))
+    elif settings.recipe == "tuned":
         # Centred pixels train faster. The papers' generators also need their tanh kept linear.
         card = replace(card, pixel_range=(-0.25, 0.25) if network.discriminator else (-1.0, 1.0))
     return replace(card, arguments=arguments)
@@ -91,14 +97,12 @@ def _with_upscalers(card: Card, settings: Settings) -> Card:
     upscalers = {
         "plant-sr": {"visible": settings.visible_upscaler, "thermal": settings.thermal_upscaler},
         "bicubic": {"visible": "bicubic", "thermal": "bicubic"},
-        "none": {},
-    }[settings.upscale]
-    tiled = settings.tiled and bool(upscalers)
-    if tiled and settings.size != TILE:
-        raise ThervisError(
-            f"Tile stacking needs size = {TILE}. For other sizes, set tiled = false."
-        )
-    return replace(card, size=settings.size, upscalers=upscalers, tiled=tiled)
+    }.get(settings.upscale, {})
+    tiled = settings.tiled and settings.upscale != "none"
+    if tiled and settings.size % 2:
+        raise ThervisError("Tile stacking needs an even size. For others, set tiled = false.")
+    size = settings.size * (SCALE if settings.upscale == "done" else 1)
+    return replace(card, size=size, upscalers=upscalers, tiled=tiled)
 
 
 def _check_patch(settings: Settings, card: Card) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from thervis.data.degradation import Task
+from thervis.data.pretrained import BACKBONES
 from thervis.errors import ThervisError
 from thervis.store.card import Stream
 from thervis.store.runs import read_toml
@@ -23,6 +24,14 @@ class Trainable:
     tuned: dict[str, Any]
     paper: dict[str, Any] | None = None  # what the paper adds to the defaults of Settings
     discriminator: str | None = None
+    options: tuple[str, ...] = ("width", "blocks")  # the settings that its builder takes
+    fidelity: str = ""  # how close a comparison method is to its source
+    backbone: str | None = None  # the pretrained weights that it can use
+
+    def describe(self, pretrained: bool) -> str:
+        if not self.backbone:
+            return self.fidelity
+        return f"{self.fidelity}; {'uses' if pretrained else 'lacks'} {BACKBONES[self.backbone]}"
 
 
 # Everything in a tuned recipe is our choice.
@@ -50,7 +59,7 @@ _PLANT_SR = Trainable(
     "plant_sr_generator",
     ("visible",),
     paper={"size": 600, "epochs": 92, "folds": 3},  # The loss is assumed to be PI-NMD's.
-    tuned=_TUNED_RESTORER | {"size": 48, "learning_rate": 5e-4},
+    tuned=_TUNED_RESTORER | {"size": 72, "batch": 4, "learning_rate": 2.5e-4},
     discriminator="plant_sr_discriminator",
 )
 _COMPACT_SR = Trainable(
@@ -58,7 +67,32 @@ _COMPACT_SR = Trainable(
     "compact_sr",
     ("visible",),
     tuned=_TUNED_RESTORER | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0},
+    options=("blocks",),
 )
+_TUNED_PI_CLAS = _TUNED_CLASSIFIER | {
+    "size": 96,
+    "least_area": 0.5,
+    "relight": 0.15,
+    "blurred_share": 0.2,
+}
+
+
+def _rival_classifier(builder: str, size: int, fidelity: str, **tuned: Any) -> Trainable:
+    """The papers give no settings for other methods, so each gets those of the paper's own."""
+    paper = {"epochs": 100, "size": size}
+    return Trainable(
+        "classify", builder, ("visible",), _TUNED_PI_CLAS | tuned, paper, None, ("width",), fidelity
+    )
+
+
+def _fitted(builder: str, steps: tuple[int, int], fidelity: str, **tuned: Any) -> Trainable:
+    """The budget is the most iterations for one photo, in the tuned and the paper's recipe."""
+    common = {"size": 300, "validation_images": 4}
+    tuned |= common | {"steps": steps[0], "style": "natural", "folds": 5}
+    options = tuple(tuned.keys() & {"width"})
+    paper = common | {"steps": steps[1]}
+    return Trainable("deblur", builder, ("visible",), tuned, paper, None, options, fidelity)
+
 
 NETWORKS = {
     "pi-nmd": Trainable(
@@ -68,14 +102,14 @@ NETWORKS = {
         paper={"epochs": 150},  # The loss's MSE term comes from the authors' code.
         tuned=_TUNED_RESTORER | {"size": 64, "dropout": 0},
         discriminator="pi_nmd_discriminator",
+        options=("width", "blocks", "dropout"),
     ),
     "pi-clas": Trainable(
         "classify",
         "pi_clas",
         ("visible",),
         paper={"epochs": 100},
-        tuned=_TUNED_CLASSIFIER
-        | {"size": 96, "least_area": 0.5, "relight": 0.15, "blurred_share": 0.2},
+        tuned=_TUNED_PI_CLAS,
     ),
     "plant-sr-visible": _PLANT_SR,
     "plant-sr-thermal": replace(_PLANT_SR, streams=("thermal",)),
@@ -86,6 +120,7 @@ NETWORKS = {
         paper={"size": 200, "epochs": 74, "folds": 3},
         tuned=_TUNED_CLASSIFIER
         | {"size": 200, "folds": 3, "batch": 8, "least_area": 0.7, "learning_rate": 3e-4},
+        options=("width",),
     ),
     "compact-deblur": Trainable(
         "deblur",
@@ -93,9 +128,51 @@ NETWORKS = {
         ("visible",),
         tuned=_TUNED_RESTORER
         | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0, "variety": 0.45},
+        options=("blocks",),
     ),
     "compact-sr-visible": _COMPACT_SR,
     "compact-sr-thermal": replace(_COMPACT_SR, streams=("thermal",)),
+    "blind-deconvolution": _fitted(
+        "blind_deconvolution", (30, 30), "stand-in (blind Richardson-Lucy)"
+    ),
+    "deblur-nerf": _fitted(
+        "deblur_nerf", (2000, 20_000), "approximation (single-image adaptation)", width=0.25
+    ),
+    "deblurgan": Trainable(
+        "deblur",
+        "deblur_gan",
+        ("visible",),
+        paper={"epochs": 150, "size": 256},
+        tuned=_TUNED_RESTORER | {"size": 64},
+        discriminator="deblur_gan_critic",
+        fidelity="reimplementation, with VGG16 for its VGG19",
+        backbone="vgg16",
+    ),
+    "aar": _rival_classifier("aar", 224, "approximation"),
+    "omncnn": _rival_classifier(
+        "omncnn", 224, "approximation; lacks MobileNet's ImageNet weights", optimizer="adam"
+    ),
+    "t-cnn": replace(
+        _rival_classifier("tcnn", 224, "approximation", optimizer="adam", learning_rate=5e-5),
+        backbone="vgg16",
+    ),
+    "alexnet": _rival_classifier("alexnet", 227, "reimplementation", learning_rate=3e-4),
+    "cnndiag": _rival_classifier("cnndiag", 224, "approximation", learning_rate=3e-4),
+    "srcnn": replace(
+        _PLANT_SR,
+        builder="srcnn",
+        discriminator=None,
+        options=("width",),
+        fidelity="stand-in (plain SRCNN); lacks ImageNet pretraining",
+    ),
+    "rrdb-gan": replace(
+        _PLANT_SR,
+        builder="rrdb_gan",
+        paper={"size": 132, "epochs": 92, "folds": 3, "adversarial_share": 0.5},
+        discriminator="rrdb_gan_critic",
+        fidelity="reimplementation, with VGG16 for its VGG19",
+        backbone="vgg16",
+    ),
 }
 _SHORT_NAMES = {"plant-sr": "plant-sr-visible", "compact-sr": "compact-sr-visible"}
 
@@ -121,7 +198,8 @@ def resolve(network: str, config: Path | None = None, **given: Any) -> Settings:
         if layer.keys() & set(_BUDGETS):
             values = {name: value for name, value in values.items() if name not in _BUDGETS}
         values |= layer
-    if "style" in chosen and "blurred_share" not in chosen and network == "pi-clas":
+    takes_one_photo = (trainable.task, trainable.streams) == ("classify", ("visible",))
+    if "style" in chosen and "blurred_share" not in chosen and takes_one_photo:
         values["blurred_share"] = 1  # Asking for a blur style means training on blurred photos.
     values["network"] = network
     return Settings(**values | _absolute_paths(values))

@@ -8,6 +8,7 @@ from typing import Any
 
 from thervis.data.index import index
 from thervis.data.layout import kind_of
+from thervis.data.pretrained import backbone
 from thervis.data.splits import Split, load_split, split
 from thervis.errors import ThervisError, listed
 from thervis.files import PathLike
@@ -29,12 +30,18 @@ def train(network: str, out: PathLike, config: PathLike | None = None, **given: 
     folder = RunFolder(Path(out))
     folder.check(settings.to_dict())
     parent = _parent(settings)
+    wanted = NETWORKS[settings.network].backbone
+    pretrained = backbone(wanted) if wanted and settings.pretrained else None
     parts = _split(settings, folder)
     card = make_card(settings, parts, parent.card if parent else None)
+    if card.is_fitted and not settings.steps:
+        raise ThervisError(f"{network} is fitted to each photo. Give its iterations with --steps.")
 
     # Only now is it worth waiting for TensorFlow.
     from thervis import backend
+    from thervis.training import fitting
     from thervis.training.assembly import Assembly
+    from thervis.training.tasks import make_task
 
     device = backend.device()
     policy = device.fastest_policy if settings.precision == "auto" else settings.precision
@@ -45,15 +52,23 @@ def train(network: str, out: PathLike, config: PathLike | None = None, **given: 
         "precision": policy,
         "versions": versions(),
     }
-    assembly = Assembly(settings, replace(card, training=card.training | facts), policy, parent)
-    with folder.claim(settings.to_dict(), facts):
+    card = replace(card, training=card.training | facts)
+    assembly = None if card.is_fitted else Assembly(settings, card, policy, parent, pretrained)
+    with folder.claim(settings.to_dict(), facts), backend.compiling(settings.compiled):
         parts.save(folder.split)
         say(
             f"Training {settings.network} ({settings.recipe}) on {device.name} in {policy}: "
             f"{len(parts.train)} images, {len(parts.validation)} to validate, "
             f"{len(parts.test)} kept for testing."
         )
-        assembly.loop(parts, folder).run()
+        if assembly is None:
+            task = make_task(settings, card, parts, folder.cache)
+            fitting.choose_iterations(card, task, settings.steps or 1, folder)
+        else:
+            loop = assembly.loop(parts, folder)
+            loop.run()
+            if card.builder == "omncnn":
+                fitting.fit_machine_head(loop.task, settings.batch, folder)
         folder.clear_cache()
     return folder.path
 

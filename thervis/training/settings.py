@@ -36,13 +36,15 @@ class Settings:
 
     # The network.
     size: int = 300
+    width: float | None = None
     blocks: int | None = None
     dropout: float | None = None
     tiled: bool = True
     rbrb: bool = True
-    upscale: Literal["plant-sr", "bicubic", "none"] = "plant-sr"
+    upscale: Literal["plant-sr", "bicubic", "done", "none"] = "plant-sr"
     visible_upscaler: str = "plant-sr-visible"
     thermal_upscaler: str = "plant-sr-thermal"
+    pretrained: bool = True
 
     # The examples.
     style: Style = "published"
@@ -70,6 +72,7 @@ class Settings:
 
     validation_images: int | None = None
     checkpoint_seconds: float = 60
+    compiled: bool = True
 
     @property
     def degradation(self) -> Degradation:
@@ -105,6 +108,7 @@ _RANGES = (
         lambda v: 0 <= v < math.inf,
     ),
     ("seed", "from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32),
+    ("width", "above 0 and at most 4", lambda value: 0 < value <= 4),
     ("folds", "2 or more", lambda value: value >= 2),
     ("validation", "between 0 and 1", lambda value: 0 < value < 1),
     (

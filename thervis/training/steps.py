@@ -9,6 +9,7 @@ from keras import ops
 
 from thervis import backend
 from thervis.backend import Tensor, Variables
+from thervis.baselines.protocols import Game
 from thervis.data.examples import Example
 from thervis.store.card import Card
 from thervis.training.settings import Settings
@@ -122,11 +123,46 @@ class AdversarialStep:
         ]
 
     def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
-        return {
-            name: loss
-            for update in self.updates
-            for name, loss in _mean_losses(update, parts).items()
-        }
+        return _in_turn(self.updates, parts)
+
+
+class GameStep:
+    """A comparison GAN's updates: its critic, perhaps several times, and then its generator."""
+
+    def __init__(
+        self, generator: Learner, critic: Learner, game: Game, features: keras.Model | None
+    ) -> None:
+        def judge(images: Tensor) -> Tensor:
+            return critic(images, training=True)
+
+        def perceive(images: Tensor) -> Tensor:
+            return images if features is None else features(images, training=False)
+
+        def improve_critic(degraded: Tensor, target: Tensor) -> Losses:
+            fake = generator(generator.scaled(degraded), training=True)
+            # Golden-ratio steps spread evenly, and a resumed run draws the same numbers.
+            draw = ops.cast(critic.optimizer.iterations % 4181, "float32") * 0.618034 % 1
+
+            def objective() -> tuple[Tensor, Losses]:
+                loss = game.critic_loss(judge, generator.scaled(target), fake, draw)
+                return loss, {"critic_loss": loss}
+
+            return critic.descend(objective, self.state)
+
+        def improve_generator(degraded: Tensor, target: Tensor) -> Losses:
+            def objective() -> tuple[Tensor, Losses]:
+                fake = generator(generator.scaled(degraded), training=True)
+                loss = game.generator_loss(judge, perceive, generator.scaled(target), fake)
+                return loss, {"generator_loss": loss}
+
+            return generator.descend(objective, self.state)
+
+        self.state: Variables = [*generator.state, *critic.state]
+        self.updates = [backend.compile_step(improve_critic, self.state)] * game.critic_steps
+        self.updates.append(backend.compile_step(improve_generator, self.state))
+
+    def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
+        return _in_turn(self.updates, parts)
 
 
 def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
@@ -145,6 +181,12 @@ def make_pixel_loss(settings: Settings, card: Card) -> Loss:
         return ops.mean(ops.log1p(mse / 5e-5))
 
     return loss
+
+
+def _in_turn(
+    updates: Sequence[Callable[..., Losses]], parts: Sequence[Example]
+) -> dict[str, float]:
+    return {name: loss for update in updates for name, loss in _mean_losses(update, parts).items()}
 
 
 def _mean_losses(update: Callable[..., Losses], parts: Sequence[Example]) -> dict[str, float]:

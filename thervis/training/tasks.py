@@ -52,7 +52,7 @@ class TrainingTask(Protocol):
 class Restoration:
     def __init__(self, settings: Settings, card: Card, split: Split, cache: Path) -> None:
         self._card, self._cache, self._train = card, cache, split.train
-        self.validation = _spread(split.validation, settings.validation_images)
+        self.validation = spread(split.validation, settings.validation_images)
         recipe = card.task, settings.degradation, settings.size
         self._examples = RestorationExamples(*recipe, settings.variety)
         self._plain_examples = RestorationExamples(*recipe)
@@ -107,7 +107,7 @@ class Classification:
         assert card.size is not None
         self._card, self._cache = card, cache
         self._chain = InputChain(card, load_upscalers(card))
-        self.validation = _spread(split.validation, settings.validation_images)
+        self.validation = spread(split.validation, settings.validation_images)
         self.order = Order([1] * len(split.train), settings.seed)
         side = card.size * (SCALE if card.upscalers else 1)
         # Zooming and blurring need more pixels than the network takes.
@@ -190,7 +190,12 @@ class Classification:
         ]
 
 
-def _spread(items: Sequence[Item], most: int | None) -> list[Item]:
+def make_task(settings: Settings, card: Card, split: Split, cache: Path) -> TrainingTask:
+    kind = Classification if card.task == "classify" else Restoration
+    return kind(settings, card, split, cache)
+
+
+def spread[T](items: Sequence[T], most: int | None) -> list[T]:
     """At most `most` items, evenly from all the classes and folders."""
     count = min(len(items), most or len(items))
     return [items[at] for at in np.linspace(0, len(items), count, endpoint=False).astype(int)]

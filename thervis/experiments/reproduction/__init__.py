@@ -1,0 +1,1 @@
+"""`thervis reproduce`: each paper's experiments as data, one runner, and the report."""
