@@ -22,7 +22,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from thervis.progress import say
 
     try:
-        app(arguments)
+        try:
+            app(arguments)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would flush again on exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except ThervisError as error:
         say(f"Error: {error}")
         sys.exit(1)
