@@ -170,6 +170,7 @@ def test_classify_finds_each_photos_frame(cli, tmp_path, texture, save):
         ("deblur a.png --out out --weights a.png", "not a weight file"),
         ("deblur a.png --out out --weights pi-clas-leaves", "made to classify"),
         ("upscale a.png --out out --weights plant-sr-thermal", "made to upscale thermal"),
+        ("classify a.png", "Choose a classifier with --weights"),
         ("blur a.png --out a.png", "a.png is a file"),
         ("blur a.png --out a.png/sub", "Cannot write"),
         ("train resnet --data . --out ../run", "no network 'resnet'"),

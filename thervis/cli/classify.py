@@ -18,7 +18,7 @@ type Job = tuple[Input, Path | None]  # an image, and its thermal frame if it ha
 
 def classify(
     *inputs: Path,
-    weights: str,
+    weights: str | None = None,
     thermal: Path | None = None,
     deblur: bool = False,
     deblur_weights: str | None = None,
@@ -44,6 +44,10 @@ def classify(
     from thervis.inference.loading import load_classifier, load_restorer
 
     require_inputs(inputs)
+    if weights is None:
+        raise ThervisError(
+            "Choose a classifier with --weights, such as pi-clas-leaves or pi-clas-flowers."
+        )
     if top < 1:
         raise ThervisError(f"--top must be 1 or more, not {top}.")
     if csv and csv.exists() and not _is_earlier_result(csv):
