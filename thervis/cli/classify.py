@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from thervis.cli.common import DEFAULT_DEBLUR, finish, for_each, require_inputs
+from thervis.cli.common import DEFAULT_DEBLUR, Precision, finish, for_each, require_inputs
 from thervis.errors import ThervisError
 from thervis.progress import say
 
@@ -25,6 +25,7 @@ def classify(
     top: int = 1,
     csv: Path | None = None,
     explain: Path | None = None,
+    precision: Precision = "auto",
 ) -> None:
     """Name the plant in each photo, or in each pair of a photo and a thermal frame.
 
@@ -52,7 +53,7 @@ def classify(
         raise ThervisError(f"--top must be 1 or more, not {top}.")
     if csv and csv.exists() and not _is_earlier_result(csv):
         raise ThervisError(f"{csv} exists and is not an earlier result. Choose another --csv.")
-    classifier = load_classifier(weights)
+    classifier = load_classifier(weights, precision)
     streams = classifier.card.streams
     if len(streams) > 1:
         jobs, problems = _pairs(inputs, thermal)
@@ -65,7 +66,7 @@ def classify(
         )
     restorer = None
     if deblur or deblur_weights:
-        restorer = load_restorer(deblur_weights or DEFAULT_DEBLUR, "deblur")
+        restorer = load_restorer(deblur_weights or DEFAULT_DEBLUR, "deblur", precision=precision)
     pictures = OutputFolder(explain, [source for source, _ in jobs]) if explain else None
     rows = []
 

@@ -10,6 +10,10 @@ from thervis.errors import ThervisError
 from thervis.progress import say, track
 
 Style = Literal["natural", "published"]
+Precision = Annotated[
+    Literal["auto", "exact", "fast"],
+    Parameter(help="How much accuracy to trade for speed: exact none, auto little, fast more."),
+]
 Folders = Annotated[list[Path], Parameter(consume_multiple=True)]
 
 DEFAULT_DEBLUR = "pi-nmd"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from thervis.cli.common import DEFAULT_DEBLUR, Style, finish, for_each, require_inputs
+from thervis.cli.common import DEFAULT_DEBLUR, Precision, Style, finish, for_each, require_inputs
 from thervis.errors import ThervisError
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def blur(
     _convert(inputs, out, "blur", lambda: blur_one)
 
 
-def deblur(*inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR) -> None:
+def deblur(
+    *inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR, precision: Precision = "auto"
+) -> None:
     """Remove motion blur from photos of any size.
 
     Args:
@@ -56,10 +58,16 @@ def deblur(*inputs: Path, out: Path, weights: str = DEFAULT_DEBLUR) -> None:
         out: The folder for the results.
         weights: A released name, a weight file, a run folder or an .h5 file.
     """
-    _convert(inputs, out, "deblur", lambda: _restoring(weights, "deblur"))
+    _convert(inputs, out, "deblur", lambda: _restoring(weights, "deblur", "visible", precision))
 
 
-def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None = None) -> None:
+def upscale(
+    *inputs: Path,
+    out: Path,
+    thermal: bool = False,
+    weights: str | None = None,
+    precision: Precision = "auto",
+) -> None:
     """Enlarge photos or thermal frames three times.
 
     Args:
@@ -71,13 +79,17 @@ def upscale(*inputs: Path, out: Path, thermal: bool = False, weights: str | None
     """
     stream = "thermal" if thermal else "visible"
     source = weights or f"plant-sr-{stream}"
-    _convert(inputs, out, "upscale", lambda: _restoring(source, "upscale", stream), thermal)
+    _convert(
+        inputs, out, "upscale", lambda: _restoring(source, "upscale", stream, precision), thermal
+    )
 
 
-def _restoring(weights: str, task: str, stream: str = "visible") -> Callable[[Input], np.ndarray]:
+def _restoring(
+    weights: str, task: str, stream: str, precision: Precision
+) -> Callable[[Input], np.ndarray]:
     from thervis.inference.loading import load_restorer
 
-    restorer = load_restorer(weights, task, stream)
+    restorer = load_restorer(weights, task, stream, precision)
     return lambda source: restorer(source.path)
 
 

@@ -14,6 +14,7 @@ from thervis.images.photos import PhotoLike, as_photo
 from thervis.images.thermal import FrameLike, as_frame
 from thervis.inference.chain import InputChain, Upscaler, check_units
 from thervis.inference.network import Network
+from thervis.inference.precision import Precision
 from thervis.inference.prediction import Prediction
 from thervis.store.weights import Weights
 
@@ -21,8 +22,10 @@ from thervis.store.weights import Weights
 class Classifier(Network):
     """Call it with a path, a PIL image or an array, and `thermal=` if it has two streams."""
 
-    def __init__(self, weights: Weights, upscalers: Mapping[str, Upscaler]) -> None:
-        super().__init__(weights)
+    def __init__(
+        self, weights: Weights, upscalers: Mapping[str, Upscaler], precision: Precision = "exact"
+    ) -> None:
+        super().__init__(weights, precision)
         self.chain = InputChain(self.card, upscalers)
 
     @property

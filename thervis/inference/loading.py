@@ -1,7 +1,7 @@
 """`thervis.load`."""
 
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from thervis.data.transforms import enlarge
 from thervis.errors import ThervisError
@@ -9,11 +9,11 @@ from thervis.files import PathLike
 from thervis.inference.chain import Upscaler
 from thervis.inference.classifier import Classifier
 from thervis.inference.fitted import FittedRestorer
+from thervis.inference.precision import Precision
 from thervis.inference.restorer import Restorer
 from thervis.store.card import Card
 from thervis.store.weights import Weights, read_weights
 
-type Precision = Literal["auto", "exact", "fast"]
 type AnyRestorer = Restorer | FittedRestorer
 
 
@@ -29,28 +29,30 @@ def load(
     if precision not in get_args(Precision.__value__):
         raise ThervisError(f"The precision must be auto, exact or fast, not {precision!r}.")
     weights = read_weights(source)
-    return from_weights(replace(weights, card=weights.card.override(**overrides)))
+    return from_weights(replace(weights, card=weights.card.override(**overrides)), precision)
 
 
-def from_weights(weights: Weights) -> AnyRestorer | Classifier:
+def from_weights(weights: Weights, precision: Precision = "exact") -> AnyRestorer | Classifier:
     if weights.card.task == "classify":
-        return Classifier(weights, load_upscalers(weights.card))
-    return _restorer(weights)
+        return Classifier(weights, load_upscalers(weights.card, precision), precision)
+    return _restorer(weights, precision)
 
 
-def _restorer(weights: Weights) -> AnyRestorer:
-    return FittedRestorer(weights) if weights.card.is_fitted else Restorer(weights)
+def _restorer(weights: Weights, precision: Precision) -> AnyRestorer:
+    return FittedRestorer(weights) if weights.card.is_fitted else Restorer(weights, precision)
 
 
-def load_upscalers(card: Card) -> dict[str, Upscaler]:
+def load_upscalers(card: Card, precision: Precision = "exact") -> dict[str, Upscaler]:
     """The upscalers in a classifier's input chain."""
     return {
-        stream: enlarge if name == "bicubic" else load_restorer(name, "upscale", stream)
+        stream: enlarge if name == "bicubic" else load_restorer(name, "upscale", stream, precision)
         for stream, name in card.upscalers.items()
     }
 
 
-def load_restorer(source: PathLike, task: str, stream: str = "visible") -> AnyRestorer:
+def load_restorer(
+    source: PathLike, task: str, stream: str = "visible", precision: Precision = "exact"
+) -> AnyRestorer:
     weights = read_weights(source)
     card = weights.card
     if (card.task, card.streams) != (task, (stream,)):
@@ -58,14 +60,14 @@ def load_restorer(source: PathLike, task: str, stream: str = "visible") -> AnyRe
             f"{source} is made to {card.task} {' and '.join(card.streams)} images, not to {task} "
             f"{stream} ones. `thervis weights list` shows what each of the released weights does."
         )
-    return _restorer(weights)
+    return _restorer(weights, precision)
 
 
-def load_classifier(source: PathLike) -> Classifier:
+def load_classifier(source: PathLike, precision: Precision = "exact") -> Classifier:
     weights = read_weights(source)
     if weights.card.task != "classify":
         raise ThervisError(
             f"{source} is made to {weights.card.task} images, not to classify them. "
             "`thervis weights list` shows what each of the released weights does."
         )
-    return Classifier(weights, load_upscalers(weights.card))
+    return Classifier(weights, load_upscalers(weights.card, precision), precision)
