@@ -9,6 +9,8 @@ from thervis.errors import ThervisError
 from thervis.progress import say
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from thervis.images.outputs import Input
 
 _COLUMNS = ("path", "label", "probability")
@@ -70,9 +72,12 @@ def classify(
     pictures = OutputFolder(explain, [source for source, _ in jobs]) if explain else None
     rows = []
 
-    def classify_one(job: Job) -> None:
-        source, frame = job
-        prediction = classifier(source.path, frame, deblur=restorer, explain=bool(pictures))
+    def read(job: Job) -> dict[str, np.ndarray]:
+        return classifier.read(job[0].path, job[1])
+
+    def classify_one(job: Job, images: dict[str, np.ndarray]) -> None:
+        source = job[0]
+        prediction = classifier(*images.values(), deblur=restorer, explain=bool(pictures))
         ranking = prediction.top(top)
         print(source.path, *(f"{label} {share:.1%}" for label, share in ranking), sep="\t")
         rows.append([str(source.path), *(cell for entry in ranking for cell in entry)])
@@ -83,7 +88,7 @@ def classify(
 
     for problem in problems:
         say(f"Error: {problem}")
-    failures = len(problems) + for_each(jobs, classify_one, "Classify")
+    failures = len(problems) + for_each(jobs, read, classify_one, "Classify")
     if csv and rows:
         ranks = range(2, min(top, len(classifier.classes)) + 1)
         write_csv(

@@ -1,6 +1,9 @@
 """What several commands share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,15 +22,41 @@ Folders = Annotated[list[Path], Parameter(consume_multiple=True)]
 DEFAULT_DEBLUR = "pi-nmd"
 
 
-def for_each[T](jobs: Sequence[T], work: Callable[[T], None], description: str) -> int:
-    """Do every job, naming those that fail, and count the failures."""
+def for_each[Job, Data, Result](
+    jobs: Sequence[Job],
+    read: Callable[[Job], Data],
+    work: Callable[[Job, Data], Result],
+    description: str,
+    write: Callable[[Job, Result], None] = lambda *_: None,
+) -> int:
+    """Do every job in order, naming those that fail, and count the failures.
+
+    During one job's work, other threads read the next job's files and write the last one's.
+    """
     failures = 0
-    for job in track(jobs, description, len(jobs)):
+
+    @contextmanager
+    def counting_failures() -> Iterator[None]:
+        nonlocal failures
         try:
-            work(job)
+            yield
         except ThervisError as error:
             say(f"Error: {error}")
             failures += 1
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        readings = pairwise(chain((reader.submit(read, job) for job in jobs), [None]))
+        writing = writer.submit(lambda: None)
+        for job, (reading, _) in zip(track(jobs, description, len(jobs)), readings, strict=True):
+            assert reading is not None
+            with counting_failures():
+                result = work(job, reading.result())
+                with counting_failures():
+                    writing.result()  # Waiting keeps results from piling up in memory.
+                writing = writer.submit(write, job, result)
+                del result
+        with counting_failures():
+            writing.result()
     return failures
 
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from thervis.images.outputs import Input
 
+type Conversion = Callable[[Input, np.ndarray], np.ndarray]
+
 
 def blur(
     *inputs: Path,
@@ -41,9 +43,9 @@ def blur(
     if seed < 0:
         raise ThervisError(f"The seed must be 0 or more, not {seed}.")
 
-    def blur_one(source: Input) -> np.ndarray:
+    def blur_one(source: Input, photo: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng((seed, crc32(bytes(source.relative.with_suffix("")))))
-        return blurring.blur(source.path, rng, style, length, shake)
+        return blurring.blur(photo, rng, style, length, shake)
 
     _convert(inputs, out, "blur", lambda: blur_one)
 
@@ -84,30 +86,32 @@ def upscale(
     )
 
 
-def _restoring(
-    weights: str, task: str, stream: str, precision: Precision
-) -> Callable[[Input], np.ndarray]:
+def _restoring(weights: str, task: str, stream: str, precision: Precision) -> Conversion:
     from thervis.inference.loading import load_restorer
 
     restorer = load_restorer(weights, task, stream, precision)
-    return lambda source: restorer(source.path)
+    return lambda _, image: restorer(image)
 
 
 def _convert(
     inputs: Sequence[Path],
     out: Path,
     action: str,
-    load: Callable[[], Callable[[Input], np.ndarray]],
+    load: Callable[[], Conversion],
     thermal: bool = False,
 ) -> None:
     from thervis.images.outputs import OutputFolder, list_inputs
+    from thervis.images.photos import read_image
+    from thervis.images.thermal import read_thermal
 
     require_inputs(inputs)
     sources = list_inputs(inputs, out, thermal)
     folder = OutputFolder(out, sources)
-    convert = load()
 
-    def convert_one(source: Input) -> None:
-        print(folder.write(source, convert(source), action))
+    def read(source: Input) -> np.ndarray:
+        return read_thermal(source.path) if thermal else read_image(source.path)
 
-    finish(for_each(sources, convert_one, action.capitalize()), len(sources))
+    def write(source: Input, result: np.ndarray) -> None:
+        print(folder.write(source, result, action))
+
+    finish(for_each(sources, read, load(), action.capitalize(), write), len(sources))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import flyr
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -51,6 +50,9 @@ def read_radiometric(path: Path) -> Radiometric | None:
         if not is_flir(image):
             return None
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+
+    import flyr  # Late, so that commands on photos start sooner.
+
     try:
         thermogram = flyr.unpack(str(path))
         with np.errstate(all="ignore"):  # Counts outside the calibration become NaN.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 
 @dataclass(frozen=True)
@@ -62,5 +61,7 @@ def _lone_outliers(frame: np.ndarray, smooth: np.ndarray) -> np.ndarray:
 def _fill(frame: np.ndarray, holes: np.ndarray) -> np.ndarray:
     if not holes.any():
         return frame
+    from scipy import ndimage  # Late: it takes longer to import than a photo takes to deblur.
+
     nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
     return frame[tuple(nearest)]

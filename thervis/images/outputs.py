@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
 from thervis.errors import ThervisError
 from thervis.files import atomic, digest
@@ -17,6 +17,7 @@ from thervis.images.folders import find_images
 from thervis.images.photos import open_image
 
 _NOT_ON_WINDOWS = re.compile(r'[<>:"\\|?*\x00-\x1f]')
+_PNG_HEADER = 33  # bytes, with the signature
 _STAMP = re.compile(r"thervis (\S+) from (\w+) of (\w+)")
 
 
@@ -52,10 +53,17 @@ def write_image(path: Path, pixels: np.ndarray, stamp: Stamp | None = None) -> N
     software = str(stamp or "thervis")
     with atomic(path) as draft:
         if pixels.dtype == np.uint8:
-            text = PngImagePlugin.PngInfo()
-            text.add_text("Software", software)
-            Image.fromarray(pixels).save(draft, "PNG", pnginfo=text, compress_level=1)
+            # Three times as quick as Pillow, which tries every filter on each row.
+            png = imagecodecs.png_encode(
+                np.ascontiguousarray(pixels), level=1, filter=imagecodecs.PNG.FILTER.UP
+            )
+            with draft.open("wb") as file:
+                file.write(png[:_PNG_HEADER])
+                PngImagePlugin.putchunk(file, b"tEXt", f"Software\0{software}".encode())
+                file.write(memoryview(png)[_PNG_HEADER:])
         else:
+            import tifffile  # Late, so that commands on photos start sooner.
+
             tifffile.imwrite(draft, pixels, photometric="minisblack", software=software)
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import tifffile
 from PIL import ExifTags, Image
 
 from thervis.errors import ThervisError
@@ -71,6 +70,8 @@ def _pixels(image: Image.Image) -> np.ndarray:
 
 
 def _read_tiff(path: Path) -> np.ndarray:
+    import tifffile  # Late, so that commands on photos start sooner.
+
     try:
         with tifffile.TiffFile(path) as tiff:
             page = tiff.pages.first
