@@ -18,6 +18,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps compiled networks out of the user's cache, in subprocesses and notebooks too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THERVIS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def photo():
     """A real 300x300 photo of a dahlia."""

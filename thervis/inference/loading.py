@@ -22,7 +22,8 @@ def load(
 ) -> AnyRestorer | Classifier:
     """Load a released name, a weight file, a run folder or one of the authors' .h5 files.
 
-    `precision` says how much accuracy may be traded for speed; all three now run in float32.
+    `precision` says how much accuracy may be traded for speed: none by `exact`, little by
+    `auto` and more by `fast`.
     `overrides` correct what the card assumes: `channel_order`, `pixel_range`, `classes`,
     `thermal_window` and `upscalers`.
     """

@@ -1,17 +1,17 @@
 """Deblurring and upscaling, of photos and of thermal frames."""
 
+from dataclasses import asdict
 from functools import cached_property
+from typing import Any
 
+import cv2
 import numpy as np
 
 from thervis.images.levels import Window, repair
-from thervis.images.photos import PhotoLike, as_photo, to_uint8
+from thervis.images.photos import PhotoLike, as_photo
 from thervis.images.thermal import as_frame
 from thervis.inference.network import Network
-from thervis.inference.tiling import Geometry, geometry, run_tiled
-
-# Tiles of this many output pixels a side keep the widest network under 2 GB.
-_OUTPUT_TILE = 768
+from thervis.inference.tiling import Geometry, automatic_tile, geometry, run_tiled
 
 
 class Restorer(Network):
@@ -25,7 +25,10 @@ class Restorer(Network):
 
     @cached_property
     def geometry(self) -> Geometry:
-        return geometry(self.model.get_config())
+        return Geometry(**self.engine.facts)
+
+    def _facts(self) -> dict[str, Any]:
+        return asdict(geometry(self.model.get_config()))
 
     def __call__(self, image: PhotoLike) -> np.ndarray:
         """A photo as uint8 RGB, or a frame as float32 in its own units."""
@@ -47,11 +50,16 @@ class Restorer(Network):
         return result
 
     def _restore_levels(self, levels: np.ndarray) -> np.ndarray:
-        shape = self.geometry
-        tile = self.tile or max(_OUTPUT_TILE // shape.scale, 6 * shape.reach)
-        return run_tiled(self._restore_tile, levels, shape, tile)
+        tile = self.tile or automatic_tile(self.geometry)
+        return run_tiled(self._restore_tile, levels, self.geometry, tile)
 
     def _restore_tile(self, levels: np.ndarray) -> np.ndarray:
         output = self.predict([self.card.reorder(levels)[None]])[0]
-        restored = self.card.reorder(self.card.from_network(output))
-        return to_uint8(restored) if levels.dtype == np.uint8 else restored
+        if levels.dtype != np.uint8:
+            return self.card.reorder(self.card.from_network(output))
+        # One pass scales, rounds and clips. NumPy would take five.
+        black, gain = (
+            self.card.from_network(0),
+            self.card.from_network(1) - self.card.from_network(0),
+        )
+        return self.card.reorder(cv2.addWeighted(output, gain, output, 0, black, dtype=cv2.CV_8U))
