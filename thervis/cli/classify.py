@@ -34,7 +34,7 @@ def classify(
     Args:
         inputs: Photos or folders. A two-stream model also takes FLIR files with embedded photos,
             and folders that hold visible/ and thermal/.
-        weights: A released name such as pi-clas-leaves, a weight file, a run folder or an .h5 file.
+        weights: A released name such as dinov2-leaves, a weight file, a run folder or an .h5 file.
         thermal: The photo's frame, or a folder of frames that match the photos by name.
         deblur: Deblur each photo first.
         deblur_weights: Deblur with these weights instead of the default ones.
@@ -45,11 +45,12 @@ def classify(
     from thervis.files import write_csv
     from thervis.images.outputs import OutputFolder, list_inputs
     from thervis.inference.loading import load_classifier, load_restorer
+    from thervis.inference.prediction import FLAGS, UNFAMILIAR
 
     require_inputs(inputs)
     if weights is None:
         raise ThervisError(
-            "Choose a classifier with --weights, such as pi-clas-leaves or pi-clas-flowers."
+            "Choose a classifier with --weights, such as dinov2-leaves or pi-clas-flowers."
         )
     if top < 1:
         raise ThervisError(f"--top must be 1 or more, not {top}.")
@@ -79,8 +80,12 @@ def classify(
         source = job[0]
         prediction = classifier(*images.values(), deblur=restorer, explain=bool(pictures))
         ranking = prediction.top(top)
-        print(source.path, *(f"{label} {share:.1%}" for label, share in ranking), sep="\t")
-        rows.append([str(source.path), *(cell for entry in ranking for cell in entry)])
+        warning = [UNFAMILIAR] if prediction.unfamiliar else []
+        print(
+            source.path, *warning, *(f"{label} {share:.1%}" for label, share in ranking), sep="\t"
+        )
+        cells = [cell for entry in ranking for cell in entry]
+        rows.append([str(source.path), *cells, *prediction.flags().values()])
         if pictures:
             for stream in streams:
                 ending = f"-{stream}" if len(streams) > 1 else ""
@@ -91,9 +96,8 @@ def classify(
     failures = len(problems) + for_each(jobs, read, classify_one, "Classify")
     if csv and rows:
         ranks = range(2, min(top, len(classifier.classes)) + 1)
-        write_csv(
-            csv, [*_COLUMNS, *(f"{name}_{rank}" for rank in ranks for name in _COLUMNS[1:])], rows
-        )
+        others = [f"{name}_{rank}" for rank in ranks for name in _COLUMNS[1:]]
+        write_csv(csv, [*_COLUMNS, *others, *(FLAGS if classifier.card.backbone else ())], rows)
     finish(failures, len(jobs) + len(problems))
 
 

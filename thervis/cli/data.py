@@ -48,7 +48,9 @@ def crop(folder: Path, /, *, out: Path, size: int = 300, thermal: bool = False) 
 
 @app.command
 def fetch(
-    name: Literal["thervisdb", "authors-models", "plantvillage", "plantdoc", "flowers", "vgg16"],
+    name: Literal[
+        "thervisdb", "authors-models", "plantvillage", "plantdoc", "flowers", "dinov2", "vgg16"
+    ],
     /,
     *,
     out: Path | None = None,
@@ -66,4 +68,4 @@ def fetch(
     elif out:
         raise ThervisError(f"{name} stays in the Hugging Face cache. Leave out --out.")
     else:
-        print(pretrained.backbone(name, download=True))
+        print(pretrained.fetch(name))

@@ -39,13 +39,14 @@ def train(
     """Train a network. The same command resumes an interrupted run.
 
     Args:
-        network: pi-nmd, pi-clas, plant-sr-visible, plant-sr-thermal, plant-mc, compact-deblur,
-            compact-sr-visible or compact-sr-thermal; or a comparison method: blind-deconvolution,
-            deblur-nerf, deblurgan, aar, omncnn, t-cnn, alexnet, cnndiag, srcnn or rrdb-gan.
+        network: dinov2, which learns your own classes in minutes; compact-deblur,
+            compact-sr-visible or compact-sr-thermal; the papers' pi-nmd, pi-clas, plant-sr-visible,
+            plant-sr-thermal or plant-mc; or a comparison method: blind-deconvolution, deblur-nerf,
+            deblurgan, aar, omncnn, t-cnn, alexnet, cnndiag, srcnn or rrdb-gan.
         data: Dataset folders.
         out: The run folder.
         recipe: tuned, the default, fits a time budget; paper is as published.
-        minutes: How long to train. The tuned recipes default to 30.
+        minutes: How long to train. The tuned recipes default to 30, but dinov2 stops by itself.
         steps: How many steps to train, instead of minutes.
         start_from: Weights to fine-tune.
         style: The blur style, or the super-resolution protocol.

@@ -114,6 +114,7 @@ def score_classifier(
         rows += [
             _about(item, condition)
             | {"class": labels[item.label], "label": one.label, "probability": one.probability}
+            | one.flags()
             | {"probabilities": list(one.probabilities.values())}
             for condition, one in predictions.items()
         ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class Classifier(Network):
     def __init__(
         self, weights: Weights, upscalers: Mapping[str, Upscaler], precision: Precision = "exact"
     ) -> None:
+        if weights.card.backbone:  # A missing one should fail once, not for each photo.
+            weights.card.backbone.locate()
         super().__init__(weights, precision)
         self.chain = InputChain(self.card, upscalers)
 
@@ -47,18 +50,22 @@ class Classifier(Network):
         views = {stream: self.chain.view(stream, images[stream]) for stream in self.card.streams}
         inputs = [self.chain.arrange(view)[None] for view in views.values()]
         output = self.predict(inputs)[0]
-        probabilities = dict(zip(self.classes, output.tolist(), strict=True))
+        prediction = Prediction.of(output, self.classes, views)
         if not explain:
-            return Prediction(probabilities, views)
-        heatmaps = self._grad_cam(self.scaled(inputs), int(output.argmax()))
+            return prediction
+        heatmaps = self._grad_cam(self.scaled(inputs), self.classes.index(prediction.label))
         is_small = "visible" in views and len(views["visible"]) < CROP
         backdrop = centre_square(images["visible"], CROP) if is_small else None
-        return Prediction(probabilities, views, dict(zip(views, heatmaps, strict=True)), backdrop)
+        return replace(
+            prediction, heatmaps=dict(zip(views, heatmaps, strict=True)), backdrop=backdrop
+        )
 
     @cached_property
     def _grad_cam(self) -> Callable[[list[np.ndarray], int], list[np.ndarray]]:
-        from thervis.inference.gradcam import GradCam
+        from thervis.inference.gradcam import GradCam, PatchGradCam
 
+        if self.card.backbone:
+            return PatchGradCam(self.model)
         return GradCam(self.model, self.card.tiled)
 
     def read(self, photo: PhotoLike, thermal: FrameLike | None = None) -> dict[str, np.ndarray]:

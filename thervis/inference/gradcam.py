@@ -1,5 +1,6 @@
 """Grad-CAM (Selvaraju et al. 2017): where a classifier found its evidence for a class."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -29,8 +30,7 @@ class GradCam:
             return [stream(image, training=False) for stream, image in pairs]
 
         def evidence(features: Sequence[backend.Tensor]) -> backend.Tensor:
-            logits = self._head(list(features), training=False)[0]
-            return logits[index] - keras.ops.mean(logits)  # Softmax ignores what all classes share.
+            return _evidence(self._head(list(features), training=False), index)
 
         features = [np.asarray(one) for one in run_streams(inputs)]
         maps = []
@@ -42,7 +42,39 @@ class GradCam:
         if self._tiled:
             slopes = backend.slopes(lambda images: evidence(run_streams(images)), inputs)
             maps = [_untile(*parts) for parts in zip(maps, inputs, slopes, strict=True)]
-        return [one / one.max() if one.max() > 0 else one for one in maps]
+        return [_to_peak(one) for one in maps]
+
+
+class PatchGradCam:
+    """Maps at a vision transformer's last tokens, one cell for each patch of each stream."""
+
+    def __init__(self, model: keras.Model) -> None:
+        tokens = model.get_layer("tokens").output
+        self._tokens = backend.compile_forward(keras.Model(model.input, tokens))
+        self._summary = keras.Model(tokens, model.get_layer("summary").output)
+        # Any later rows weigh a frame's mean temperature, which has no place on a map.
+        self._kernel = model.get_layer("logits").get_weights()[0][: self._summary.output.shape[1]]
+
+    def __call__(self, inputs: Sequence[np.ndarray], index: int) -> list[np.ndarray]:
+        tokens = self._tokens(inputs)
+        (slopes,) = backend.slopes(
+            lambda at: _evidence(self._summary(at[0]) @ self._kernel, index), [tokens]
+        )
+        maps = []
+        for patches, slope in zip(tokens[:, 1:], slopes[:, 1:], strict=True):
+            cells = np.maximum(patches @ slope.mean(axis=0), 0).reshape(
+                math.isqrt(len(patches)), -1
+            )
+            maps.append(_to_peak(cv2.resize(cells, inputs[0].shape[1:3])))
+        return maps
+
+
+def _evidence(logits: backend.Tensor, index: int) -> backend.Tensor:
+    return logits[0, index] - keras.ops.mean(logits)  # Softmax ignores what all classes share.
+
+
+def _to_peak(heat: np.ndarray) -> np.ndarray:
+    return heat / heat.max() if heat.max() > 0 else heat
 
 
 def _stream(model: keras.Model, image: backend.Tensor) -> keras.Model:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import keras
 
 from thervis.models.compact import compact_deblur, compact_sr
+from thervis.models.dinov2 import dinov2
 from thervis.models.graph import from_graph
 from thervis.models.pi_clas import pi_clas
 from thervis.models.pi_nmd import pi_nmd_discriminator, pi_nmd_generator
@@ -21,5 +22,6 @@ BUILDERS: dict[str, Callable[..., keras.Model]] = {
     "plant_mc": plant_mc,
     "compact_deblur": compact_deblur,
     "compact_sr": compact_sr,
+    "dinov2": dinov2,
     "graph": from_graph,
 }

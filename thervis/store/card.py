@@ -8,6 +8,7 @@ from thervis.data.degradation import Degradation, Task
 from thervis.errors import ThervisError
 from thervis.files import PathLike
 from thervis.images.levels import Window
+from thervis.store.backbone import Backbone
 
 FORMAT_VERSION = 1
 
@@ -35,6 +36,7 @@ class Card:
     seen: tuple[str, ...] | None = None  # digests of training and validation files, if known
     scores: list[dict[str, Any]] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    backbone: Backbone | None = None  # the frozen network under a head
 
     @property
     def is_fitted(self) -> bool:
@@ -99,7 +101,10 @@ class Card:
         return self.to_dict() | {"arguments": arguments, "seen": seen}
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+        values = {"format_version": FORMAT_VERSION, **asdict(self)}
+        if self.backbone is None:  # Releases from before that field can then open the file.
+            del values["backbone"]
+        return values
 
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> Card:
@@ -110,6 +115,8 @@ class Card:
         values["degradation"] = Degradation(**values["degradation"])
         if values["thermal_window"] is not None:
             values["thermal_window"] = Window(**values["thermal_window"])
+        if values["builder"] == "dinov2":
+            values["backbone"] = Backbone(**values["backbone"])
         return Card(**values)
 
 

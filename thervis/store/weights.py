@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import safetensors.numpy
 
 from thervis.errors import ThervisError, listed
 from thervis.files import PathLike, refuse_web_page, require_file
@@ -32,7 +33,7 @@ class Weights:
 
     def build(self) -> keras.Model:
         """The network with every variable filled."""
-        model = build_network(self.card, self.source)
+        model = build_with_backbone(self.card, self.source)
         self.fill(model)
         return model
 
@@ -71,7 +72,22 @@ class Weights:
 
 
 def variables(model: keras.Model) -> dict[str, keras.Variable]:
-    return {f"{layer.name}/{v.name}": v for layer in model.layers for v in layer.weights}
+    """Those that a weight file holds, which are all but a frozen backbone's."""
+    kept = (layer for layer in model.layers if not layer.name.startswith(f"{model.name}_frozen_"))
+    return {f"{layer.name}/{v.name}": v for layer in kept for v in layer.weights}
+
+
+def build_with_backbone(card: Card, source: str = "The card") -> keras.Model:
+    """The network with its frozen backbone filled, if it has one."""
+    if card.backbone is None:
+        return build_network(card, source)
+    file = card.backbone.locate()  # First, so that a missing one fails without waiting for Keras.
+    model = build_network(card, source)
+
+    from thervis.models.dinov2 import fill_backbone
+
+    fill_backbone(model, safetensors.numpy.load_file(file))
+    return model
 
 
 def build_network(card: Card, source: str = "The card") -> keras.Model:

@@ -15,7 +15,8 @@ from thervis.errors import ThervisError
 from thervis.images.levels import Window, repair
 from thervis.images.thermal import read_thermal
 from thervis.inference.chain import check_units
-from thervis.store.card import Card
+from thervis.store.backbone import Backbone
+from thervis.store.card import Card, Stream
 from thervis.training.recipes import NETWORKS
 from thervis.training.settings import Settings
 
@@ -27,6 +28,10 @@ def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
     """A new network's card or, to fine-tune, its parent's with the new classes and history."""
     card = parent or new_card(settings)
     items = [*split.train, *split.validation]
+    if card.backbone:
+        files: dict[Stream, Path | None] = {"thermal": items[0].frame, "visible": items[0].photo}
+        streams = tuple(stream for stream, file in files.items() if file)
+        card = replace(card, streams=streams, arguments=card.arguments | {"streams": [*streams]})
     if card.task == "classify":
         classes = class_names(
             items + split.test, settings.split_by == "group", settings.split is None
@@ -85,6 +90,11 @@ def new_card(settings: Settings) -> Card:
             if name not in network.options:
                 raise ThervisError(f"{settings.network} has no {name} setting. Remove it.")
             arguments[name] = value
+    if network.frozen:
+        assert network.backbone
+        if not settings.pretrained:
+            raise ThervisError(f"{settings.network} must be pretrained. Remove that setting.")
+        card = replace(card, backbone=Backbone.named(network.backbone))
     if network.fidelity:
         card = replace(card, pixel_range=(-1.0, 1.0))
     elif settings.recipe == "tuned":

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from thervis.data.degradation import Task
+from thervis.data.layout import Kind, kind_of, list_files
 from thervis.data.pretrained import BACKBONES
 from thervis.errors import ThervisError
+from thervis.images.flir import is_pair
 from thervis.store.card import Stream
 from thervis.store.runs import read_toml
 from thervis.store.weights import released
@@ -27,9 +29,10 @@ class Trainable:
     options: tuple[str, ...] = ("width", "blocks")  # the settings that its builder takes
     fidelity: str = ""  # how close a comparison method is to its source
     backbone: str | None = None  # the pretrained weights that it can use
+    frozen: bool = False  # whether only a head is fitted, on that backbone's features
 
     def describe(self, pretrained: bool) -> str:
-        if not self.backbone:
+        if not self.backbone or self.frozen:
             return self.fidelity
         return f"{self.fidelity}; {'uses' if pretrained else 'lacks'} {BACKBONES[self.backbone]}"
 
@@ -132,6 +135,17 @@ NETWORKS = {
     ),
     "compact-sr-visible": _COMPACT_SR,
     "compact-sr-thermal": replace(_COMPACT_SR, streams=("thermal",)),
+    "dinov2": Trainable(
+        "classify",
+        "dinov2",
+        ("visible",),
+        # A quarter of an epoch is two views of each image: one sharp and one blurred.
+        tuned={"epochs": 0.25, "size": 224, "folds": 5, "style": "natural"}
+        | {"blurred_share": 0.5, "validation_images": 256},
+        options=(),
+        backbone="dinov2",
+        frozen=True,
+    ),
     "blind-deconvolution": _fitted(
         "blind_deconvolution", (30, 30), "stand-in (blind Richardson-Lucy)"
     ),
@@ -203,6 +217,31 @@ def resolve(network: str, config: Path | None = None, **given: Any) -> Settings:
         values["blurred_share"] = 1  # Asking for a blur style means training on blurred photos.
     values["network"] = network
     return Settings(**values | _absolute_paths(values))
+
+
+def kind_read(settings: Settings) -> Kind:
+    """What a run reads. A head can take photos, frames or pairs, so its dataset decides."""
+    network = NETWORKS[settings.network]
+    if not network.frozen:
+        if settings.reads:
+            raise ThervisError(f"{settings.network} has no reads setting. Remove it.")
+        return kind_of(network.streams)
+    if settings.reads:
+        return settings.reads
+    kinds = {_kind_in(Path(folder)): folder for folder in settings.data}
+    if len(kinds) > 1:
+        raise ThervisError(
+            f"{' and '.join(kinds.values())} hold different kinds of image ({', '.join(kinds)}). "
+            "Choose one kind with the setting reads."
+        )
+    return next(iter(kinds))
+
+
+def _kind_in(root: Path) -> Kind:
+    files = list_files(root, "pairs")
+    if streams := {file.stream for file in files if file.stream}:
+        return kind_of(sorted(streams))
+    return "pairs" if all(is_pair(file.path) for file in files) else "photo"
 
 
 def _absolute_paths(values: dict[str, Any]) -> dict[str, Any]:

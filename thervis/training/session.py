@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from thervis.data.index import index
-from thervis.data.layout import kind_of
 from thervis.data.pretrained import backbone
 from thervis.data.splits import Split, load_split, split
 from thervis.errors import ThervisError, listed
@@ -17,7 +16,7 @@ from thervis.store.card import Card
 from thervis.store.runs import RunFolder
 from thervis.store.weights import Weights, read_weights
 from thervis.training.cards import make_card, versions
-from thervis.training.recipes import NETWORKS, resolve
+from thervis.training.recipes import NETWORKS, kind_read, resolve
 from thervis.training.settings import Settings
 
 
@@ -39,7 +38,7 @@ def train(network: str, out: PathLike, config: PathLike | None = None, **given: 
 
     # Only now is it worth waiting for TensorFlow.
     from thervis import backend
-    from thervis.training import fitting
+    from thervis.training import fitting, probe
     from thervis.training.assembly import Assembly
     from thervis.training.tasks import make_task
 
@@ -53,7 +52,9 @@ def train(network: str, out: PathLike, config: PathLike | None = None, **given: 
         "versions": versions(),
     }
     card = replace(card, training=card.training | facts)
-    assembly = None if card.is_fitted else Assembly(settings, card, policy, parent, pretrained)
+    head = probe.Probe(settings, card) if card.backbone else None
+    has_steps = not (card.is_fitted or head)
+    assembly = Assembly(settings, card, policy, parent, pretrained) if has_steps else None
     with folder.claim(settings.to_dict(), facts), backend.compiling(settings.compiled):
         parts.save(folder.split)
         say(
@@ -61,7 +62,9 @@ def train(network: str, out: PathLike, config: PathLike | None = None, **given: 
             f"{len(parts.train)} images, {len(parts.validation)} to validate, "
             f"{len(parts.test)} kept for testing."
         )
-        if assembly is None:
+        if head:
+            head.fit(parts, folder)
+        elif assembly is None:
             task = make_task(settings, card, parts, folder.cache)
             fitting.choose_iterations(card, task, settings.steps or 1, folder)
         else:
@@ -77,6 +80,8 @@ def _parent(settings: Settings) -> Weights | None:
     if settings.start_from is None:
         return None
     parent, network = read_weights(settings.start_from), NETWORKS[settings.network]
+    if network.frozen or parent.card.backbone:
+        raise ThervisError("A dinov2 head is always fitted afresh. Leave out --from.")
     if (parent.card.task, set(parent.card.streams)) != (network.task, set(network.streams)):
         raise ThervisError(
             f"{settings.start_from} is made to {parent.card.task} "
@@ -91,7 +96,7 @@ def _split(settings: Settings, folder: RunFolder) -> Split:
         raise ThervisError(
             f"{folder.path} lies inside the dataset {inside[0]}. Choose another --out."
         )
-    items = index(roots, kind_of(NETWORKS[settings.network].streams)).require_sound().items
+    items = index(roots, kind_read(settings)).require_sound().items
     if folder.split.exists():
         return load_split(folder.split, items, whole=True)
     if settings.split:

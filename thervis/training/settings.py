@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get
 
 from thervis.data.blur import Style, check_blur
 from thervis.data.degradation import Degradation
+from thervis.data.layout import Kind
 from thervis.data.transforms import Filter
 from thervis.errors import ThervisError
 
@@ -45,6 +46,7 @@ class Settings:
     visible_upscaler: str = "plant-sr-visible"
     thermal_upscaler: str = "plant-sr-thermal"
     pretrained: bool = True
+    reads: Kind | None = None
 
     # The examples.
     style: Style = "published"

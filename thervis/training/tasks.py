@@ -176,18 +176,20 @@ class Classification:
         return *map(self._chain.arrange, example[:-1]), example[-1]
 
     def _views(self, item: Item, size: int) -> list[np.ndarray]:
-        def prepare(stream: Stream) -> np.ndarray:
-            if stream == "thermal":
-                return self._chain.view(stream, read_thermal(item.frame or item.path), size)
-            photo = read_pair_photo(item.path) if item.frame else read_image(item.path)
-            return self._chain.view(stream, photo, size)
-
         # One photo may be paired with several frames, so a frame's path is part of the key.
         key = f"{item.digest}-{crc32(bytes(item.frame or item.path)):08x}-{size}"
+        prepare = partial(read_view, self._chain, item, size=size)
         return [
             cached(self._cache / f"{key}-{stream}.npy", partial(prepare, stream))
             for stream in self._card.streams
         ]
+
+
+def read_view(chain: InputChain, item: Item, stream: Stream, size: int) -> np.ndarray:
+    if stream == "thermal":
+        return chain.view(stream, read_thermal(item.frame or item.path), size)
+    photo = read_pair_photo(item.path) if item.frame else read_image(item.path)
+    return chain.view(stream, photo, size)
 
 
 def make_task(settings: Settings, card: Card, split: Split, cache: Path) -> TrainingTask:

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from thervis import ThervisError, models
+from thervis.data import pretrained
+from thervis.models.dinov2 import fill_backbone
+
+
+@pytest.fixture(scope="module")
+def backbone():
+    try:
+        return pretrained.fetch("dinov2")
+    except ThervisError as error:
+        pytest.skip(str(error))
+
+
+def test_the_backbone_gives_what_pytorch_gives(backbone):
+    """The reference is `last_hidden_state` of transformers 5.9's Dinov2Model, on torch 2.14."""
+    model = models.dinov2(size=56)
+    fill_backbone(model, safetensors.numpy.load_file(backbone))
+    row, column, channel = np.indices((56, 56, 3))
+    pattern = (row * row * (channel + 1) + 7 * column * (3 - channel) + row * column) // 16 % 256
+    tokens = keras.Model(model.input, model.get_layer("tokens").output)(pattern[None] / 127.5 - 1)
+    reference = np.load(Path(__file__).with_name("dinov2-reference.npy"))
+    assert np.asarray(tokens)[0, [0, 1, 7, 16]] == pytest.approx(reference, abs=1e-3)
