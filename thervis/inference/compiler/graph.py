@@ -114,7 +114,7 @@ def read_model(model: keras.Model) -> Node:
     if "input_layers" not in config or len(model.outputs) > 1:
         raise UntranslatableError("it is not a functional model with one output")
     layers = {layer.name: layer for layer in model.layers}
-    entries = [one.name for one in model.inputs]
+    entries = [name for name, _, _ in np.reshape(config["input_layers"], (-1, 3))]
     nodes: dict[str, Node] = {}
     for entry in config["layers"]:
         name, kind, options = entry["name"], entry["class_name"], entry["config"]

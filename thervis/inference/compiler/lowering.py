@@ -23,6 +23,7 @@ _MERGES: dict[str, Callable[[ov.Node, ov.Node], ov.Node]] = {
     "Average": ops.add,
     "Multiply": ops.multiply,
 }
+_REDUCTIONS = {"Max": ops.reduce_max, "Mean": ops.reduce_mean, "Min": ops.reduce_min}
 
 
 class Lowering:
@@ -91,8 +92,7 @@ class Lowering:
             parameter = self._parameters[node.options["number"]] = ops.parameter(shape, np.float32)
             return parameter, False
         if isinstance(node, Conv):
-            value, planar = self._convolution(node)
-            return value, planar
+            return self._convolution(node)
         # The last input is the freshest, and the likeliest to fuse with this node.
         planar = self._made[node.inputs[-1]][1] and all(map(self._is_image, node.inputs))
         if value := self._elementwise(node, planar):
@@ -177,9 +177,12 @@ class Lowering:
     def _general(self, node: Node, x: ov.Node, *others: ov.Node) -> ov.Node:
         options = node.options
         match node.kind:
-            case "Dense" | "Matmul":
+            case "Dense" | "EinsumDense" | "Matmul":
                 right = others[0] if others else self._constant(options["kernel"])
-                product = ops.matmul(x, right, False, False)
+                if "equation" in options:
+                    product = ops.einsum([x, right], options["equation"])
+                else:
+                    product = ops.matmul(x, right, False, False)
                 return product + self._constant(options["bias"]) if "bias" in options else product
             case "softmax" | "Softmax" if isinstance(options.get("axis", -1), int):
                 return ops.softmax(x, options.get("axis", -1))
@@ -201,9 +204,8 @@ class Lowering:
                 return ops.pad(x, before, after, options["mode"])
             case "GlobalAveragePooling2D":
                 return ops.reduce_mean(x, [1, 2], options["keepdims"])
-            case "Mean" | "Max" if options["axis"] is not None:
-                reduction = ops.reduce_mean if node.kind == "Mean" else ops.reduce_max
-                return reduction(x, np.ravel(options["axis"]), options["keepdims"])
+            case kind if kind in _REDUCTIONS and options["axis"] is not None:
+                return _REDUCTIONS[kind](x, np.ravel(options["axis"]), options["keepdims"])
             case "UnitNormalization":
                 return ops.normalize_l2(x, np.ravel(options["axis"]), 1e-14, "max")
             case "LayerNormalization" if list(options["axis"]) == [len(options["shape"]) - 1]:

@@ -50,17 +50,18 @@ def _merge_unpadded_pair(node: Node, parent: Node | None, with_winograd: bool) -
         return None
     window = np.add(parent.window, node.window) - 1
     kernel = np.zeros((*window, parent.depth, node.filters))
-    for row, column in np.ndindex(node.window):
-        place = np.s_[row : row + parent.window[0], column : column + parent.window[1]]
-        kernel[place] += parent.kernel @ node.kernel[row, column]
-    bias = node.bias + parent.bias @ node.kernel.sum(axis=(0, 1))
-    merged = replace(parent, kernel=kernel, bias=bias, strides=node.strides)
+    merged = replace(parent, kernel=kernel, strides=node.strides)
 
     def cost(conv: Conv) -> float:
         share = winograd.SHARE_OF_TIME if with_winograd and winograd.pays(conv) else 1
         return share * conv.kernel.size / math.prod(conv.strides)
 
-    return merged if cost(merged) < cost(parent) + cost(node) else None
+    if cost(merged) >= cost(parent) + cost(node):
+        return None
+    for row, column in np.ndindex(node.window):
+        place = np.s_[row : row + parent.window[0], column : column + parent.window[1]]
+        kernel[place] += np.tensordot(parent.kernel, node.kernel[row, column], 1)
+    return replace(merged, bias=node.bias + parent.bias @ node.kernel.sum(axis=(0, 1)))
 
 
 def _narrow_pair(node: Node, parent: Node | None) -> Node | None:

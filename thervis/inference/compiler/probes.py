@@ -10,7 +10,8 @@ from thervis.data.transforms import SCALE, random_view, relight, turn_and_flip
 from thervis.inference.chain import InputChain
 from thervis.store.card import Card
 
-_RESTORER_SIDE = {"deblur": 128, "upscale": 64}
+_NOVELTY_WEIGHT = 4  # Novelty spans about a quarter of the range of log odds.
+_RESTORER_SIDE = {"deblur": 128, "upscale": 48}
 
 
 def probes(
@@ -46,7 +47,9 @@ def error(card: Card, expected: np.ndarray, found: np.ndarray) -> float:
     if card.task != "classify":
         differences = card.from_network(found) - card.from_network(expected)
     else:
-        leaders = np.argsort(expected[:, : len(card.classes)])[:, -2:]
+        count = len(card.classes)
+        leaders = np.argsort(expected[:, :count])[:, -2:]
         logs = (np.log(np.take_along_axis(one, leaders, 1) + 1e-30) for one in (expected, found))
-        differences = np.ptp(np.subtract(*logs), axis=1)
+        novelty = np.abs(found - expected)[:, count:].sum(axis=1)  # if it follows the probabilities
+        differences = np.ptp(np.subtract(*logs), axis=1) + _NOVELTY_WEIGHT * novelty
     return float(np.sqrt(np.mean(np.square(differences))))
