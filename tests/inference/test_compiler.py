@@ -46,6 +46,10 @@ NETWORKS = {
     "compact-sr": (lambda: models.compact_sr(channels=1, blocks=1), [(2, 2), (9, 14)]),
     "pi-clas": (lambda: models.pi_clas(96, blocks=1, width=0.7), [(96, 96)]),
     "plant-mc": (lambda: models.plant_mc(127, width=0.1), [(127, 127)]),
+    "dinov2": (
+        lambda: models.BUILDERS["dinov2"](28, 4, ("thermal", "visible"), 3, channels=128, depth=1),
+        [(28, 28)],
+    ),
     "others": (other_layers, [(3, 2), (10, 7)]),
 }
 
