@@ -21,7 +21,7 @@ from thervis.training.features import Extractor, Features
 from thervis.training.head import fit_head
 from thervis.training.recipes import kind_read, resolve
 
-SMALL = {"size": 28, "compiled": False}
+SMALL = {"size": 56, "compiled": False}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -96,8 +96,8 @@ def test_a_strange_photo_is_flagged_everywhere(cli, run, plants, save, tmp_path)
 
 
 def test_the_map_lies_over_the_evidence(run):
-    photo = np.full((28, 28, 3), (90, 90, 180), "u1")
-    photo[:14] = photo[:, 14:] = 180, 90, 90
+    photo = np.full((56, 56, 3), (180, 90, 90), "u1")
+    photo[28:, :28] = 90, 90, 180
     result = thervis.load(run)(photo, explain=True)
     heat = result.heatmaps["visible"]
     assert result.label == "red"
@@ -124,7 +124,7 @@ def test_pairs_are_found_and_temperature_alone_tells_them_apart(texture, save, t
 
 def test_an_export_holds_the_backbone(run, texture, tmp_path):
     export(read_weights(run), tmp_path / "a.keras", "keras")
-    photo = texture(5, 28, 28, tint=(90, 0, 0))
+    photo = texture(5, 56, 56, tint=(90, 0, 0))
     result = thervis.load(run)(photo)
     output = np.asarray(keras.saving.load_model(tmp_path / "a.keras")(photo[None] / 127.5 - 1))
     assert output[0] == pytest.approx([*result.probabilities.values(), result.novelty], abs=1e-3)

@@ -46,25 +46,29 @@ class GradCam:
 
 
 class PatchGradCam:
-    """Maps at a vision transformer's last tokens, one cell for each patch of each stream."""
+    """Maps at the input of a vision transformer's last attention, with a cell for each patch.
+
+    There the class token takes its last look at the patches. Each is weighed by its own gradient,
+    since the mean gradient that suits a convolution would lose which patches were attended to.
+    """
 
     def __init__(self, model: keras.Model) -> None:
-        tokens = model.get_layer("tokens").output
-        self._tokens = backend.compile_forward(keras.Model(model.input, tokens))
-        self._summary = keras.Model(tokens, model.get_layer("summary").output)
+        norm = next(layer for layer in reversed(model.layers) if layer.name.endswith("_norm1"))
+        cut = [norm.input, norm.output]
+        self._trunk = backend.compile_forward(keras.Model(model.input, keras.ops.stack(cut)))
+        self._summary = keras.Model(cut, model.get_layer("summary").output)
         # Any later rows weigh a frame's mean temperature, which has no place on a map.
         self._kernel = model.get_layer("logits").get_weights()[0][: self._summary.output.shape[1]]
 
     def __call__(self, inputs: Sequence[np.ndarray], index: int) -> list[np.ndarray]:
-        tokens = self._tokens(inputs)
-        (slopes,) = backend.slopes(
-            lambda at: _evidence(self._summary(at[0]) @ self._kernel, index), [tokens]
+        bypass, tokens = self._trunk(inputs)
+        _, slopes = backend.slopes(
+            lambda cut: _evidence(self._summary(cut) @ self._kernel, index), [bypass, tokens]
         )
         maps = []
-        for patches, slope in zip(tokens[:, 1:], slopes[:, 1:], strict=True):
-            cells = np.maximum(patches @ slope.mean(axis=0), 0).reshape(
-                math.isqrt(len(patches)), -1
-            )
+        for patches in np.maximum((tokens * slopes).sum(axis=2)[:, 1:], 0):
+            cells = patches.reshape(math.isqrt(len(patches)), -1)
+            cells = cv2.GaussianBlur(cells, (3, 3), 0.8, borderType=cv2.BORDER_REPLICATE)
             maps.append(_to_peak(cv2.resize(cells, inputs[0].shape[1:3])))
         return maps
 
