@@ -13,6 +13,7 @@ from thervis.experiments.reproduction.measuring import file_of
 from thervis.experiments.reproduction.plan import Images, runs_behind
 from thervis.experiments.reproduction.scales import SCALES, Designer
 from thervis.files import write_csv
+from thervis.training.recipes import NETWORKS
 
 MODULES = {"deblurring": deblurring, "super-resolution": super_resolution}
 
@@ -31,8 +32,9 @@ def test_every_published_row_is_run_and_every_run_has_valid_settings(paper, scal
         for measure in table.measures:
             runs = runs_behind(measure)
             assert len({(run.images.fold, run.images.split_by) for run in runs}) <= 1
-            recipes = {costs.settings_of(run).recipe for run in runs}
-            assert scale != "paper" or recipes <= {"paper"}
+            for run in runs:
+                is_papers = scale == "paper" and NETWORKS[run.network].paper
+                assert costs.settings_of(run).recipe == "paper" or not is_papers
 
 
 @pytest.mark.parametrize("paper", MODULES)
@@ -43,7 +45,9 @@ def test_rivals_get_the_same_budget_and_test_images(paper):
         rows = [r for r in table.rows if not claim.worse or r.label in (claim.better, *claim.worse)]
         firsts = [row.measures[0] for row in rows]
         assert len({(len(row.measures), row.measures[0].subset) for row in rows}) == 1
-        assert len({costs.settings_of(one.run).minutes for one in firsts} - {None}) == 1
+        trained = [one.run for one in firsts if "minutes" in NETWORKS[one.run.network].tuned]
+        examples = [one.steps * one.batch for one in map(costs.settings_of, trained)]
+        assert max(examples) - min(examples) < 16  # one batch
 
 
 def test_the_arithmetic_is_the_papers():

@@ -34,7 +34,7 @@ def judge(paper: Paper, out: Path, is_smoke: bool) -> Iterator[Finding]:
         better = rows.pop(claim.better)
         metric = "top1" if isinstance(better.measures[0], Classified) else "psnr"
         usual = paper.usual_spread[metric]
-        for label in claim.worse or rows:
+        for label in claim.worse or [label for label, row in rows.items() if not row.is_ours]:
             about = claim.text, claim.table, label
             if not all(is_measured(row, out) for row in (better, rows[label])):
                 yield Finding(*about, "untested: not run yet")

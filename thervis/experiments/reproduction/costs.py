@@ -50,7 +50,7 @@ def training_minutes(run: Run, images: int) -> float:
         return settings.minutes + _OVERHEAD
     examples = (settings.steps or 0) * settings.batch + (settings.epochs or 0) * VARIANTS * images
     size = settings.size // (SCALE if network.task == "upscale" else 1)
-    passes = 5 if network.discriminator else 3  # in units of one forward pass
+    passes = 3 + 2 * settings.adversarial_share * bool(network.discriminator)  # forward ones
     return _minutes(examples * passes * _gflop(run.network, size, _shape(run)))
 
 

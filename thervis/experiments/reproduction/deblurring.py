@@ -6,6 +6,7 @@ from typing import Any
 
 from thervis.data.degradation import Degradation
 from thervis.experiments.reproduction.plan import (
+    OURS,
     Claim,
     Classified,
     Counted,
@@ -27,6 +28,7 @@ _DEBLURRERS = {
     "Deblur-NeRF": "deblur-nerf",
     "DeblurGAN": "deblurgan",
     "PI-NMD": "pi-nmd",
+    f"Compact {OURS}": "compact-deblur",
 }
 _CLASSIFIERS = {
     "AAR": "aar",
@@ -180,6 +182,8 @@ def describe(design: Designer, open_data: tuple[str, ...]) -> Paper:
             "In a split by crop, most test crops overlap a training crop.",
         ),
     ]
+    trained = [lab.restored(label, network) for label, network in [*_DEBLURRERS.items()][2:]]
+    tables.append(Table(30, "Quality against time", _QUALITY, trained))
     if scale.split_by == "image":
         rows = [
             splits[by, False].classified(f"Split by {by}", "blurred", "restored")

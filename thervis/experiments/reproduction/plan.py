@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from thervis.data.degradation import Degradation
 
+OURS = "(ours)"
+
 
 @dataclass(frozen=True)
 class Given:
@@ -117,6 +119,11 @@ class Row:
     label: str  # also its key among the published figures
     measures: tuple[Measure, ...]  # one for each fold
     is_floor: bool = False  # show the measures' floor in place of their scores
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it shows a network that is in neither paper, and so has no part in a claim."""
+        return OURS in self.label
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """How large the experiments are, and how a scale turns a paper's design into runs."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -8,9 +9,13 @@ from thervis.data.blur import Style
 from thervis.data.degradation import Degradation
 from thervis.data.transforms import TILE
 from thervis.experiments.reproduction.plan import Given, Images, Measure, Row, Run, Subset
-from thervis.training.recipes import NETWORKS
+from thervis.training.recipes import NETWORKS, resolve
 
 type Values = Mapping[str, Any]
+
+# Shares of a scale's examples.
+_MINOR_SHARE = 1 / 5
+_SEARCH_SHARE = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -18,10 +23,9 @@ class Scale:
     name: str
     style: Style = "natural"
     split_by: Literal["group", "image"] = "group"
-    headline: Values = field(default_factory=dict)  # the budget for a paper's main question
-    minor: Values = field(
-        default_factory=dict
-    )  # and for everything else, on one fold if it differs
+    # By task, for a paper's main question. Unlike minutes, these mean the same on every machine.
+    examples: Mapping[str, int] = field(default_factory=dict)
+    minor_folds: int | None = None  # for everything else, if not all
     settings: Mapping[str, Values] = field(default_factory=dict)  # by "all", task or network
     tile: int = TILE  # the side of the images that are upscaled for classifiers
     per_class: int | None = None  # the most training images, and three times the validation ones
@@ -33,11 +37,10 @@ class Scale:
 
 _SMOKE = Scale(
     "smoke",
-    headline={"steps": 2},
-    minor={"steps": 2},
+    minor_folds=1,
     settings={
         "all": {"width": 0.05, "batch": 2, "validation_images": 2, "pretrained": False}
-        | {"optimizer": "adam", "precision": "float32", "compiled": False},
+        | {"optimizer": "adam", "precision": "float32", "compiled": False, "steps": 2},
         "deblur": {"size": 32, "adversarial_share": 0},
         "upscale": {"size": 24, "adversarial_share": 0},
         "classify": {"size": 76},
@@ -53,8 +56,9 @@ _SMOKE = Scale(
 )
 _CPU = Scale(
     "cpu",
-    headline={"minutes": 15},
-    minor={"minutes": 3},
+    examples={"deblur": 20_000, "classify": 16_000},
+    minor_folds=1,
+    settings={"compact-deblur": {"size": 64}},
     cropped_per_class=16,
     minor_tests=280,
     fitted_tests=28,
@@ -68,8 +72,8 @@ SCALES = {
     ("super-resolution", "smoke"): _SMOKE,
     ("super-resolution", "cpu"): replace(
         _CPU,
-        minor={"minutes": 1},
-        settings={"classify": {"size": 128}},
+        examples={"upscale": 13_000, "classify": 12_000},
+        settings={"classify": {"size": 128}, "compact-sr-visible": {"size": 72}},
         tile=128,
         per_class=12,
         headline_tests=140,
@@ -98,7 +102,7 @@ class Designer:
         return Subset(most, tuple(self.given[name] for name in sorted(self.given)))
 
     def row(self, label: str, measure: Callable[[Images], Measure], headline: bool = False) -> Row:
-        folds = self.folds if headline or not self.scale.minor else 1
+        folds = self.folds if headline else self.scale.minor_folds or self.folds
         return Row(label, tuple(measure(self.images(fold)) for fold in range(folds)))
 
     def run(
@@ -108,16 +112,20 @@ class Designer:
         scale, trainable = self.scale, NETWORKS[network]
         values = {**scale.settings.get("all", {}), **scale.settings.get(trainable.task, {})}
         values |= scale.settings.get(network, {})
-        budget = scale.headline if headline else scale.minor
-        if "steps" not in trainable.tuned or "steps" in budget:  # Iterations are not minutes.
-            values |= budget
         if network == "plant-mc":
             values["size"] = scale.tile
         if "width" not in trainable.options:
             values.pop("width", None)
+        values |= {**usual, **variation}
+        if scale.examples and "minutes" in trainable.tuned:  # The others are fitted, not trained.
+            share = 1 if headline else _SEARCH_SHARE if "batch" in variation else _MINOR_SHARE
+            batch = resolve(network, data=["."], **values).batch
+            values["steps"] = math.ceil(share * scale.examples[trainable.task] / batch)
+        if trainable.paper is None:  # Our own networks have only the tuned recipe.
+            values.pop("recipe", None)
         is_plain = not (variation or images.open_data or images.cropped)
         given = self.given.get(network) if is_plain and images.split_by == scale.split_by else None
-        return Run(network, images, tuple(sorted({**values, **usual, **variation}.items())), given)
+        return Run(network, images, tuple(sorted(values.items())), given)
 
     def paper_recipe(self, network: str) -> Values:
         """The published recipe, on the patches and within the budget that this scale affords."""

@@ -6,6 +6,7 @@ from typing import Any
 from thervis.data.blur import Style
 from thervis.data.degradation import Degradation
 from thervis.experiments.reproduction.plan import (
+    OURS,
     Claim,
     Classified,
     Counted,
@@ -41,7 +42,12 @@ def describe(design: Designer, open_data: tuple[str, ...]) -> Paper:
     floors = [Row(row.label.replace("PlantSR", "Bicubic"), row.measures, True) for row in tested]
     rivals = [
         lab.restored(label, network)
-        for label, network in (("SRCNN", "srcnn"), ("RRDB GAN", "rrdb-gan"), ("PlantSR", _VISIBLE))
+        for label, network in (
+            ("SRCNN", "srcnn"),
+            ("RRDB GAN", "rrdb-gan"),
+            ("PlantSR", _VISIBLE),
+            (f"Compact {OURS}", "compact-sr-visible"),
+        )
     ]
     recipes = [
         row
