@@ -85,6 +85,7 @@ def test_frames_in_other_units_are_refused():
             check_units(other, window, "frame")
     with pytest.raises(ThervisError, match="same units"):
         check_units(celsius, Window(0, 255), "frame")
+    check_units(celsius, Window(10.2, 238.9), "a dark frame, upscaled as the model's were")
 
 
 def test_wrong_names_say_what_is_accepted():

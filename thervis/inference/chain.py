@@ -45,7 +45,8 @@ def check_units(frame: np.ndarray, window: Window, name: object) -> None:
     is_far = low < window.low - margin or high > window.high + margin
     # Two mistakes stay inside that margin: values scaled to 0..1, and degrees for grey levels.
     is_scaled = low >= 0 and high <= 1 and window.low > 5
-    wants_levels = window.low >= 0 and window.high <= 255 and window.span > 200
+    is_whole = window.low % 1 == window.high % 1 == 0  # Upscaled frames have fractions too.
+    wants_levels = is_whole and window.low >= 0 and window.high <= 255 and window.span > 200
     is_degrees = wants_levels and high < 110 and np.nanmax(frame % 1) > 0
     if is_far or is_scaled or is_degrees:
         raise ThervisError(

@@ -1,7 +1,7 @@
 """Figures for run folders and evaluations."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,20 @@ def plot_scores(
     axes.set_xlabel(title, parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    _save(figure, path)
+
+
+def plot_tradeoff(
+    points: Iterable[tuple[str, float, float]], floor: float, metric: str, path: Path
+) -> None:
+    """Each method's score against its milliseconds for one image."""
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for label, milliseconds, score in points:
+        axes.plot(milliseconds, score, "o", label=label)
+    axes.axhline(floor, color="#555", linestyle=":", label="floor")
+    axes.set(xscale="log", xlabel="milliseconds an image", ylabel=metric)
+    figure.legend(loc="outside right upper", frameon=False)
     _save(figure, path)
 
 

@@ -24,7 +24,7 @@ class Finding:
 
 
 def is_measured(row: Row, out: Path) -> bool:
-    return all(file_of(measure, out).exists() for measure in row.measures)
+    return all(file_of(measure, out).exists() for measure in row.needs)
 
 
 def judge(paper: Paper, out: Path, is_smoke: bool) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from thervis.data.transforms import CROP, SCALE, TILE, VARIANTS
-from thervis.experiments.reproduction.plan import Run
+from thervis.experiments.reproduction.plan import Run, Timed
 from thervis.store.weights import build_network
 from thervis.training.cards import new_card
 from thervis.training.recipes import NETWORKS, resolve
@@ -36,9 +36,13 @@ def gflop(model: keras.Model) -> float:
     return total / 1e9
 
 
-def at_published_size(run: Run) -> keras.Model:
-    task = NETWORKS[run.network].task
+def network_to_time(timed: Timed) -> keras.Model:
+    run, task = timed.run, NETWORKS[timed.run.network].task
     size = TILE if task == "upscale" or run.network == "plant-mc" else CROP
+    if timed.as_tested and task == "classify":
+        size = settings_of(run).size
+    elif task == "deblur":
+        size += -size % new_card(settings_of(run)).side_multiple
     return _build(run.network, size, _shape(run))
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from thervis.data.degradation import Degradation
 from thervis.experiments.reproduction.plan import (
     OURS,
+    TIME_NOTE,
+    TIMES,
     Claim,
     Classified,
     Counted,
@@ -20,6 +22,7 @@ from thervis.experiments.reproduction.plan import (
     Timed,
 )
 from thervis.experiments.reproduction.scales import Designer
+from thervis.training.recipes import NETWORKS
 
 FOLDS = 2
 
@@ -134,7 +137,11 @@ def describe(design: Designer, open_data: tuple[str, ...]) -> Paper:
             f"{_FITTED_NOTE} {_ON_BLURRED_NOTE}",
         ),
         Table(
-            18, "Other classifiers, on sharp photos", _ALL, lab.rival_classifiers("sharp", "sharp")
+            18,
+            "Other classifiers, on sharp photos",
+            f"{_ALL} {TIMES}",
+            [row.timed() for row in lab.rival_classifiers("sharp", "sharp")],
+            TIME_NOTE,
         ),
         Table(
             19,
@@ -182,8 +189,12 @@ def describe(design: Designer, open_data: tuple[str, ...]) -> Paper:
             "In a split by crop, most test crops overlap a training crop.",
         ),
     ]
-    trained = [lab.restored(label, network) for label, network in [*_DEBLURRERS.items()][2:]]
-    tables.append(Table(30, "Quality against time", _QUALITY, trained))
+    trained = [
+        lab.restored(label, network).timed()
+        for label, network in _DEBLURRERS.items()
+        if not NETWORKS[network].tuned.get("steps")
+    ]
+    tables.append(Table(30, "Quality against time", f"{_QUALITY} {TIMES}", trained, TIME_NOTE))
     if scale.split_by == "image":
         rows = [
             splits[by, False].classified(f"Split by {by}", "blurred", "restored")

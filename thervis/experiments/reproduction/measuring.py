@@ -112,7 +112,7 @@ def _counted(measure: Counted, bench: Workbench) -> Iterator[Record]:
 def _timed(measure: Timed) -> Record:
     from thervis import backend
 
-    model = costs.at_published_size(measure.run)
+    model = costs.network_to_time(measure)
     forward = backend.compile_forward(model)
     inputs = [np.zeros((1, *one.shape[1:]), np.float32) for one in model.inputs]
     ticks = []

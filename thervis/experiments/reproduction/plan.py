@@ -1,13 +1,18 @@
 """The words in which experiments are described. Equal descriptions are computed only once."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from thervis.data.degradation import Degradation
 
 OURS = "(ours)"
+TIMES = "milliseconds gflop"
+TIME_NOTE = (
+    "Times are for one image in float32, by Keras: 300x300 to deblur, 200x200 to upscale, and "
+    "a classifier's own input size."
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class Validated:
 @dataclass(frozen=True)
 class Timed:
     run: Run  # only its network is used, untrained
+    as_tested: bool = False  # at the size at which the run is scored, rather than the paper's
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,16 @@ class Row:
     label: str  # also its key among the published figures
     measures: tuple[Measure, ...]  # one for each fold
     is_floor: bool = False  # show the measures' floor in place of their scores
+    timing: Timed | None = None
+
+    def timed(self) -> Row:
+        first = self.measures[0]
+        assert isinstance(first, Restored | Classified)
+        return replace(self, timing=Timed(first.run, as_tested=True))
+
+    @property
+    def needs(self) -> tuple[Measure, ...]:
+        return (*self.measures, self.timing) if self.timing else self.measures
 
     @property
     def is_ours(self) -> bool:
@@ -137,7 +153,7 @@ class Table:
 
     @property
     def measures(self) -> list[Measure]:
-        return [measure for row in self.rows for measure in row.measures]
+        return [measure for row in self.rows for measure in row.needs]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from thervis.experiments.reproduction.plan import Figure, Paper, Table, name_of,
 from thervis.experiments.reproduction.workbench import Workbench
 from thervis.files import write_csv, write_text
 from thervis.images.gallery import Gallery
-from thervis.metrics.plots import plot_curves, plot_scores
+from thervis.metrics.plots import plot_curves, plot_scores, plot_tradeoff
 
 _COUNTS = ("table", "tested", "images", "validation")
 
@@ -32,7 +32,7 @@ def write_report(paper: Paper, bench: Workbench, about: dict[str, Any]) -> None:
     out, figures = bench.out, tables.published(about["paper"])
     ordered = sorted(paper.tables, key=lambda table: table.number)
     complete = [t for t in ordered if all(claims.is_measured(row, out) for row in t.rows)]
-    for stale in (*out.glob("table-??.csv"), *out.glob("plots/table-??.png")):
+    for stale in (*out.glob("table-??.csv"), *out.glob("plots/table-*.png")):
         stale.unlink()  # It may rest on other weights.
     shown = [
         _write_table(table, figures[figures["table"] == table.number], out, about)
@@ -78,7 +78,7 @@ def _write_table(
     dataset = " + ".join([about["data"], *(runs[0].images.open_data if runs else ())])
     name = f"table-{table.number:02}"
     _write_frame(out / f"{name}.csv", frame.assign(dataset=dataset, scale=about["scale"]))
-    plot, metric = None, next((one for one in ("top1", "psnr") if one in frame), None)
+    plots, metric = [], next((one for one in ("top1", "psnr") if one in frame), None)
     if metric:
         lines = frame.dropna(subset=f"floor_{metric}").reindex(
             columns=["method", "part", metric, f"{metric}_sd", f"floor_{metric}"]
@@ -88,8 +88,13 @@ def _write_table(
         scores, spreads, floors = lines.iloc[:, 2:].to_numpy(float).T
         path = out / "plots" / f"{name}.png"
         plot_scores(labels, scores, spreads, floors, f"{metric}, {about['scale']} scale", path)
-        plot = _data_uri(path)
-    return {"table": table, "dataset": dataset, "cells": _cells(frame), "plot": plot}
+        plots.append(_data_uri(path))
+    if metric and "milliseconds" in frame:
+        timed, path = frame.dropna(subset="milliseconds"), out / "plots" / f"{name}-time.png"
+        points = timed[["method", "milliseconds", metric]].itertuples(index=False)
+        plot_tradeoff(points, timed[f"floor_{metric}"].mean(), metric, path)
+        plots.append(_data_uri(path))
+    return {"table": table, "dataset": dataset, "cells": _cells(frame), "plots": plots}
 
 
 def _draw(figure: Figure, bench: Workbench) -> Drawn:

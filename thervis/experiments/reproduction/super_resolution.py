@@ -7,6 +7,8 @@ from thervis.data.blur import Style
 from thervis.data.degradation import Degradation
 from thervis.experiments.reproduction.plan import (
     OURS,
+    TIME_NOTE,
+    TIMES,
     Claim,
     Classified,
     Counted,
@@ -119,9 +121,9 @@ def describe(design: Designer, open_data: tuple[str, ...]) -> Paper:
         Table(
             19,
             "Other super-resolution methods, on visible images",
-            _QUALITY,
-            [Row("Bicubic", rivals[-1].measures, True), *rivals],
-            "The paper's row PlantMC means PlantSR.",
+            f"{_QUALITY} {TIMES}",
+            [Row("Bicubic", rivals[-1].measures, True), *(row.timed() for row in rivals)],
+            f"The paper's row PlantMC means PlantSR. {TIME_NOTE}",
         ),
         Table(
             20,

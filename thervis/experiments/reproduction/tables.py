@@ -50,7 +50,7 @@ def tabulate(table: Table, out: Path, figures: pd.DataFrame) -> pd.DataFrame:
         theirs = figures[figures["method"] == row.label]
         for part, scores in _parts(row, records_of(row, out), table.by_class):
             line = {"method": row.label, "part": part} | scores | _published(theirs, part, table)
-            lines.append(line | _provenance(row))
+            lines.append(line | _timing(row, out) | _provenance(row))
     ours = {row.label for row in table.rows}
     for label, theirs in figures[~figures["method"].isin(ours)].groupby("method", sort=False):
         line = {"method": label, "part": "", "notes": "published only"}
@@ -128,6 +128,12 @@ def _published(figures: pd.DataFrame, part: str, table: Table) -> Scores:
         for line in figures.itertuples()
         if matches(line.part)
     }
+
+
+def _timing(row: Row, out: Path) -> Scores:
+    if row.timing is None:
+        return {}
+    return dict(read_records(file_of(row.timing, out))[["milliseconds", "gflop"]].iloc[0])
 
 
 def _provenance(row: Row) -> dict[str, str]:
