@@ -41,7 +41,7 @@ def other_layers():
 
 NETWORKS = {
     "pi-nmd": (lambda: models.pi_nmd_generator(None, blocks=1), [(8, 8), (28, 44)]),
-    "plant-sr": (lambda: models.plant_sr_generator(None), [(2, 2), (9, 14)]),
+    "plant-sr": (lambda: models.plant_sr_generator(None), [(1, 2), (9, 14)]),
     "compact-deblur": (lambda: models.compact_deblur(blocks=1), [(16, 16), (24, 56)]),
     "compact-sr": (lambda: models.compact_sr(channels=1, blocks=1), [(2, 2), (9, 14)]),
     "pi-clas": (lambda: models.pi_clas(96, blocks=1, width=0.7), [(96, 96)]),
@@ -73,8 +73,8 @@ def test_the_passes_keep_the_result_up_to_the_borders(name):
 def multiplications(graph):
     spans, total = {}, 0
     for node in in_order(graph):
-        span = spans[node.inputs[0]] if node.inputs else 1
-        if isinstance(node, Conv):
+        span = spans[node.inputs[-1]] if node.inputs else 1
+        if isinstance(node, Conv) and not node.stays_float32:  # which only thin strips do
             span *= node.strides[0]
             total += node.kernel.size / span**2
         span *= 2 if node.kind == "MaxPooling2D" else 1
@@ -82,7 +82,7 @@ def multiplications(graph):
     return total
 
 
-@pytest.mark.parametrize(("name", "most"), [("pi-nmd", 0.8), ("plant-sr", 0.8), ("pi-clas", 0.8)])
+@pytest.mark.parametrize(("name", "most"), [("pi-nmd", 0.8), ("plant-sr", 0.7), ("pi-clas", 0.8)])
 def test_the_passes_cut_arithmetic(name, most):
     graph = read_model(NETWORKS[name][0]())
     optimised = optimise(graph, with_winograd=False)
@@ -156,6 +156,8 @@ def test_the_released_deblurring_loses_no_more_than_promised(real_data):
 
 def test_a_thermal_ramp_shows_no_steps():
     ramp = np.tile(np.linspace(20, 30, 700, dtype="f4"), (2, 1))
-    auto, exact = (thervis.load("plant-sr-thermal", one)(ramp) for one in ("auto", "exact"))
+    upscaler = thervis.load("plant-sr-thermal")
+    assert upscaler.engine.name.startswith("OpenVINO")
+    auto, exact = upscaler(ramp), thervis.load("plant-sr-thermal", "exact")(ramp)
     assert len(np.unique(auto[3])) > 2000  # bfloat16 has 128 values for each doubling
     assert np.abs(auto - exact).mean() < 10 / 1000

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thervis.inference.compiler import runtime
-from thervis.inference.compiler.graph import Conv, Node, image_path, in_order, read_model
+from thervis.inference.compiler.graph import (
+    Conv,
+    Node,
+    UntranslatableError,
+    image_path,
+    in_order,
+    read_model,
+)
 from thervis.inference.compiler.int8 import Spread
 from thervis.inference.compiler.lowering import Lowering
 from thervis.inference.compiler.passes import optimise
@@ -46,7 +53,10 @@ class Compiler:
 
     def best(self, precision: Precision) -> tuple[Form, bytes]:
         """The first of the precision's forms that passes the check, and its program."""
-        in_float32 = self.compile(FLOAT32)
+        try:
+            in_float32 = self.compile(FLOAT32)
+        except RuntimeError as failure:
+            raise UntranslatableError("the runtime refuses it") from failure
         tolerances = _LOG_ODDS if self._card.task == "classify" else _GREY_LEVELS
         for form in self.candidates(precision):
             try:
@@ -62,13 +72,8 @@ class Compiler:
         """The reduced forms that this precision allows on this CPU, quickest first."""
         is_restorer = self._card.task != "classify"
         wants_int8 = precision == "fast" and bool(self._int8_convs)
-        # Rounding the image itself pays only where much of the work lies on its path. A thermal
-        # frame's values would show the steps.
-        may_round_all = not is_restorer or (
-            self._card.streams == ("visible",) and any(map(_is_wide, self._image_path))
-        )
         allowed = {
-            INT8_BFLOAT16: wants_int8 and may_round_all and runtime.has_bfloat16(),
+            INT8_BFLOAT16: wants_int8 and not is_restorer and runtime.has_bfloat16(),
             INT8: wants_int8,
             BFLOAT16_BRANCHES if is_restorer else BFLOAT16: runtime.has_bfloat16(),
         }
@@ -99,7 +104,7 @@ class Compiler:
         found: set[Node] = set()
         for node in in_order(self._reduced_graph):
             if isinstance(node, Conv):
-                belongs = max(node.depth, node.filters) > _FEW_CHANNELS
+                belongs = max(node.depth, node.filters) > _FEW_CHANNELS and not node.stays_float32
             else:
                 belongs = not found.isdisjoint(node.inputs)
             if belongs and node not in self._image_path:
@@ -128,7 +133,3 @@ class Compiler:
         from thervis.inference.compiler import probes  # Late: float32 alone does without.
 
         return probes.probes(self._card, self._shapes, seeds)
-
-
-def _is_wide(node: Node) -> bool:
-    return isinstance(node, Conv) and min(node.depth, node.filters) > _FEW_CHANNELS

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 type Pads = tuple[tuple[int, int], tuple[int, int]]  # above and below, left and right
 
 NO_PADS: Pads = ((0, 0), (0, 0))
+LANES = 16  # Processors compute this many filters at once, so fewer cost as much.
 
 
 class UntranslatableError(Exception):
@@ -36,6 +37,7 @@ class Conv(Node):
     pads: Pads | None = NO_PADS  # None is a strided `same`, whose padding depends on the size
     reflects: bool = False
     is_depthwise: bool = False
+    stays_float32: bool = False
     pixels: int | None = None  # of its input, if that has a fixed size
 
     @property
@@ -60,6 +62,10 @@ def same_pads(window: tuple[int, int]) -> Pads:
     return ((window[0] - 1) // 2, window[0] // 2), ((window[1] - 1) // 2, window[1] // 2)
 
 
+def crop(image: Node, axes: list[int], start: int, stop: int = 2**63 - 1) -> Node:
+    return Node("crop", (image,), {"axes": axes, "start": start, "stop": stop})
+
+
 def in_order(output: Node) -> Iterator[Node]:
     """Every node that the output needs, each after its inputs."""
     parents, waiting = {}, [output]
@@ -70,7 +76,7 @@ def in_order(output: Node) -> Iterator[Node]:
     return iter(TopologicalSorter(parents).static_order())
 
 
-def rewrite(output: Node, rule: Callable[[Conv | Node, Node | None], Node | None]) -> Node:
+def rewrite(output: Node, rule: Callable[[Node, Node | None], Node | None]) -> Node:
     """Replace each node by what `rule` makes of it, if anything.
 
     The rule also gets the node's input, provided that it is the only one and has no other reader.

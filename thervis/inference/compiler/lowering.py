@@ -111,7 +111,7 @@ class Lowering:
         if filters and winograd.pays(conv, filters):
             tiles = self._once(_view(conv), lambda: winograd.Tiles(self._get(parent, False), conv))
             value = tiles.convolve(conv)
-        elif filters and is_pointwise and not self._made[parent][1]:
+        elif filters and is_pointwise and conv.filters <= conv.depth and not self._made[parent][1]:
             kernel = self._constant(conv.kernel[0, 0])
             value = ops.matmul(self._get(parent, False), kernel, False, False)
         else:
@@ -162,8 +162,9 @@ class Lowering:
             case "DepthToSpace":
                 return ops.depth_to_space(image(), "blocks_first", options["block_size"])
             case "crop":
-                starts, stops = [options["before"]] * 2, [-options["after"]] * 2
-                return ops.slice(image(), starts, stops, [1, 1], [2, 3])
+                axes = [_TO_PLANAR.index(axis) for axis in options["axes"]]
+                bounds = ([one] * len(axes) for one in (options["start"], options["stop"], 1))
+                return ops.slice(image(), *bounds, axes)
             case "UpSampling2D":
                 scales = np.array(options["size"], np.float32)
                 return ops.interpolate(image(), scales, "nearest", "scales", axes=[2, 3])

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from thervis.inference.compiler import winograd
-from thervis.inference.compiler.graph import NO_PADS, Conv, Node, rewrite
-
-# Processors compute this many filters at once, so fewer cost as much.
-LANES = 16
+from thervis.inference.compiler.graph import LANES, NO_PADS, Conv, Node, crop, rewrite
+from thervis.inference.compiler.kernels import by_cell, composed
+from thervis.inference.compiler.shortcuts import shortcut
 
 
 def optimise(output: Node, with_winograd: bool) -> Node:
@@ -17,7 +16,7 @@ def optimise(output: Node, with_winograd: bool) -> Node:
         return _merge_unpadded_pair(node, parent, with_winograd)
 
     folds = _fold_padding, _fold_affine
-    for rule in (*folds, merge, _narrow_pair, _sub_pixel, _activate_early, _split_rows):
+    for rule in (*folds, merge, shortcut, _narrow_pair, _sub_pixel, _activate_early, _split_rows):
         output = rewrite(output, rule)
     return output
 
@@ -49,19 +48,14 @@ def _merge_unpadded_pair(node: Node, parent: Node | None, with_winograd: bool) -
     if node.pads != NO_PADS or parent.strides != (1, 1):
         return None
     window = np.add(parent.window, node.window) - 1
-    kernel = np.zeros((*window, parent.depth, node.filters))
-    merged = replace(parent, kernel=kernel, strides=node.strides)
+    outline = np.empty((*window, parent.depth, node.filters))
 
     def cost(conv: Conv) -> float:
         share = winograd.SHARE_OF_TIME if with_winograd and winograd.pays(conv) else 1
         return share * conv.kernel.size / math.prod(conv.strides)
 
-    if cost(merged) >= cost(parent) + cost(node):
-        return None
-    for row, column in np.ndindex(node.window):
-        place = np.s_[row : row + parent.window[0], column : column + parent.window[1]]
-        kernel[place] += np.tensordot(parent.kernel, node.kernel[row, column], 1)
-    return replace(merged, bias=node.bias + parent.bias @ node.kernel.sum(axis=(0, 1)))
+    is_cheaper = cost(replace(node, kernel=outline)) < cost(parent) + cost(node)
+    return composed(parent, node) if is_cheaper else None
 
 
 def _narrow_pair(node: Node, parent: Node | None) -> Node | None:
@@ -101,22 +95,15 @@ def _sub_pixel(node: Node, parent: Node | None) -> Node | None:
         box = np.ones((3, 3, 1, node.filters))
         return replace(node, inputs=(cells,), kernel=box, is_depthwise=True)
     # Cells that start one pixel early each depend on just two pixels a side.
-    reads = np.zeros((scale, 3, 2))
-    for place, tap in np.ndindex(scale, 3):
-        reads[place, tap, (place + tap - 2) // scale + 1] = 1
-    kernel = np.einsum("ayr,bxc,yxio->rciabo", reads, reads, node.kernel, optimize=True)
-    cells = replace(
-        low, kernel=kernel.reshape(2, 2, node.depth, -1), bias=np.tile(node.bias, scale**2)
-    )
-    larger = Node("DepthToSpace", (cells,), {"block_size": scale})
-    return Node("crop", (larger,), {"before": 1, "after": scale - 1})
+    larger = Node("DepthToSpace", (by_cell(low, scale, first=-2),), {"block_size": scale})
+    return crop(larger, [1, 2], 1, 1 - scale)
 
 
 def _activate_early(node: Node, parent: Node | None) -> Node | None:
     """A ReLU after a sub-pixel convolution costs nothing if it comes before the rearranging."""
     if node.kind != "relu" or not parent or parent.kind != "crop":
         return None
-    (larger,) = parent.inputs
+    (larger,) = parent.inputs  # Only `_sub_pixel` ends in a crop.
     activated = replace(node, inputs=larger.inputs)
     return replace(parent, inputs=(replace(larger, inputs=(activated,)),))
 
