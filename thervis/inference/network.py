@@ -1,9 +1,10 @@
 """What restorers and classifiers share: a Keras model with its card."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from thervis.inference import engines
@@ -36,7 +37,14 @@ class Network:
         return self.engine.forward(self.scaled(levels))
 
     def scaled(self, levels: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [self.card.to_network(one.astype(np.float32)) for one in levels]
+        return [mapped(one, self.card.to_network, cv2.CV_32F) for one in levels]
 
     def __repr__(self) -> str:
         return f"<thervis {type(self).__name__}: {self.card.task}, from {self.source}>"
+
+
+def mapped(array: np.ndarray, line: Callable[[float], float], depth: int) -> np.ndarray:
+    """A linear function of the array, rounded and clipped to an OpenCV type, in a single pass."""
+    rows = array.reshape(-1, array.shape[-2] * array.shape[-1])
+    result = cv2.addWeighted(rows, line(1) - line(0), rows, 0, line(0), dtype=depth)
+    return result.reshape(array.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from thervis.images.levels import Window, repair
 from thervis.images.photos import PhotoLike, as_photo
 from thervis.images.thermal import as_frame
-from thervis.inference.network import Network
+from thervis.inference.network import Network, mapped
 from thervis.inference.tiling import Geometry, automatic_tile, geometry, run_tiled
 
 
@@ -55,11 +55,5 @@ class Restorer(Network):
 
     def _restore_tile(self, levels: np.ndarray) -> np.ndarray:
         output = self.predict([self.card.reorder(levels)[None]])[0]
-        if levels.dtype != np.uint8:
-            return self.card.reorder(self.card.from_network(output))
-        # One pass scales, rounds and clips. NumPy would take five.
-        black, gain = (
-            self.card.from_network(0),
-            self.card.from_network(1) - self.card.from_network(0),
-        )
-        return self.card.reorder(cv2.addWeighted(output, gain, output, 0, black, dtype=cv2.CV_8U))
+        depth = cv2.CV_8U if levels.dtype == np.uint8 else cv2.CV_32F
+        return self.card.reorder(mapped(output, self.card.from_network, depth))
