@@ -7,18 +7,24 @@ import numpy as np
 import pytest
 
 import thervis
-from thervis import models
 from thervis.inference.compiler import cache, runtime
 from thervis.inference.loading import from_weights
-from thervis.models.starts import STARTS
 from thervis.store.card import Card
 from thervis.store.weights import Weights
 
 
 @pytest.fixture(scope="module")
 def weights():
-    STARTS["compact_sr"](model := models.compact_sr(blocks=1))
-    return Weights.of(model, Card("upscale", "compact_sr", {"blocks": 1}, pixel_range=(-1, 1)))
+    """A tiny upscaler. It starts from zeros, because JAX takes seconds to draw random weights."""
+    conv = {"filters": 3, "kernel_size": 3, "padding": "same", "kernel_initializer": "zeros"}
+    nodes = [
+        {"name": "in", "kind": "InputLayer", "inputs": [], "options": {"shape": [None, None, 3]}},
+        {"name": "up", "kind": "UpSampling2D", "inputs": ["in"], "options": {"size": 3}},
+        {"name": "stem", "kind": "Conv2D", "inputs": ["up"], "options": conv},
+    ]
+    kernel = np.random.default_rng(0).uniform(0, 2 / 27, (3, 3, 3, 3))
+    card = Card("upscale", "graph", {"nodes": nodes, "inputs": ["in"]}, pixel_range=(-1, 1))
+    return Weights(card, {"stem/kernel": kernel, "stem/bias": np.zeros(3)})
 
 
 @pytest.fixture(autouse=True)
