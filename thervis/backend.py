@@ -1,6 +1,7 @@
-"""What differs between TensorFlow and JAX: gradients, compiling a step, and the device."""
+"""What differs between TensorFlow and JAX: gradients, compiling a step, and the devices."""
 
 import os
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from thervis.errors import ThervisError
+from thervis.interrupts import on_interrupt
 
 
 @contextmanager
@@ -203,6 +205,121 @@ def device() -> Device:
     flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
     has_bfloat16 = "avx512_bf16" in flags or "amx_bf16" in flags
     return Device("CPU", "mixed_bfloat16" if has_bfloat16 else "float32")
+
+
+class Replicas:
+    """The devices of a tf.distribute strategy, which share the work of finding gradients.
+
+    Variables are not mirrored. Each host keeps one copy, which its devices read, and applies the
+    summed gradients to it. So Keras's optimizers run as they do on one device; mirrored, they
+    would clip each device's gradients before adding them.
+    """
+
+    def __init__(self, strategy: Any) -> None:
+        self._strategy = strategy
+        self.count: int = strategy.num_replicas_in_sync
+        self.local_count = len(strategy.extended.worker_devices)
+
+    def gradients(
+        self,
+        objective: Callable[..., tuple[Tensor, dict[str, Tensor]]],
+        batch: Sequence[Tensor],
+        targets: Variables,
+        state: Variables,
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """`gradients` for an objective that is a mean over examples. `batch` is this host's."""
+        import tensorflow as tf
+
+        sizes = [len(one) for one in np.array_split(range(batch[0].shape[0]), self.local_count)]
+        shares = list(zip(*(tf.split(array, sizes) for array in batch), strict=True))
+        seeds = [variable for variable in state if variable.name == "seed_generator_state"]
+        seed_ids = {id(seed) for seed in seeds}
+
+        def on_one_device(share: Sequence[Tensor]) -> Tensor:
+            context = tf.distribute.get_replica_context()
+            size = tf.constant(share[0].shape[0], tf.float32)
+            weight = size / context.all_reduce("SUM", size)
+
+            def weighted() -> tuple[Tensor, dict[str, Tensor]]:
+                loss, reported = objective(*share)
+                return weight * loss, {name: weight * one for name, one in reported.items()}
+
+            # Each device draws its own dropout, and none writes to the variables.
+            offset = tf.cast(context.replica_id_in_sync_group, tf.int64) * [1, 0]
+            with keras.StatelessScope([(seed, seed.value + offset) for seed in seeds]) as scope:
+                found = gradients(weighted, targets, state)
+            changes = {
+                at: value - offset if id(variable) in seed_ids else value
+                for at, variable in enumerate(state)
+                if (value := scope.get_current_value(variable)) is not None
+            }
+            return context.all_reduce("SUM", found), changes
+
+        results = self._strategy.run(on_one_device, (self._deal(shares),))
+        found, changes = self._strategy.experimental_local_results(results)[0]
+        for at, value in changes.items():
+            state[at].assign(value)
+        return found
+
+    def total(self, array: np.ndarray) -> np.ndarray:
+        """The sum of one array from each host."""
+        values = [array] + [np.zeros_like(array)] * (self.local_count - 1)
+        dealt = self._deal([keras.ops.convert_to_tensor(one) for one in values])
+        return np.asarray(self._strategy.reduce("SUM", dealt, axis=None))
+
+    def _deal(self, values: Sequence[Any]) -> Any:
+        return self._strategy.experimental_distribute_values_from_function(
+            lambda context: values[context.replica_id_in_sync_group % self.local_count]
+        )
+
+
+def local_replicas(most: int) -> Replicas | None:
+    """This host's GPUs, or without any its logical CPUs, if that makes more than one."""
+    if _on_jax():
+        return None
+    import tensorflow as tf
+
+    devices = (tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU"))[
+        :most
+    ]
+    if len(devices) == 1:
+        return None
+    # The sums are needed where the variables are. With the default, collective ops, the strategies
+    # of two runs in one process would also take the same keys, and clash.
+    return Replicas(tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice()))
+
+
+@contextmanager
+def cluster() -> Iterator[Replicas]:
+    """The devices of all the hosts in TF_CONFIG, once every host has come."""
+    if _on_jax():
+        raise ThervisError("Several hosts need TensorFlow. Unset KERAS_BACKEND or TF_CONFIG.")
+    import tensorflow as tf
+
+    try:
+        with on_interrupt(signal.SIG_DFL):  # Python cannot notice Ctrl-C during this wait.
+            strategy = _cluster_strategy()
+    except (tf.errors.OpError, RuntimeError) as error:
+        raise ThervisError(
+            f"Cannot join the hosts in TF_CONFIG ({str(error).splitlines()[0]}). Start each in a "
+            "new process, on a free port that the others can reach."
+        ) from error
+    errors = tf.errors
+    try:
+        yield Replicas(strategy)
+    except (errors.UnavailableError, errors.AbortedError, errors.CancelledError) as error:
+        raise ThervisError(
+            "Another host has stopped or cannot be reached; its output may say why. "
+            "To resume, repeat the command on every host."
+        ) from error
+
+
+@cache  # A process can join only once.
+def _cluster_strategy() -> Any:
+    import tensorflow as tf
+
+    resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+    return tf.distribute.MultiWorkerMirroredStrategy(resolver)
 
 
 def use_full_float32() -> None:

@@ -29,11 +29,12 @@ def batches(
     def is_open() -> bool:
         return not closing.is_set()
 
+    plain = tf.autograph.experimental.do_not_convert  # There is no control flow to rewrite.
     iterator = (
         tf.data.Dataset.range(start, stop)
-        .take_while(lambda _: tf.ensure_shape(tf.numpy_function(is_open, [], tf.bool), ()))
+        .take_while(plain(lambda _: tf.ensure_shape(tf.numpy_function(is_open, [], tf.bool), ())))
         .map(
-            lambda position: tuple(tf.numpy_function(make, [position], dtypes)),
+            plain(lambda position: tuple(tf.numpy_function(make, [position], dtypes))),
             num_parallel_calls=tf.data.AUTOTUNE,
             deterministic=True,
         )

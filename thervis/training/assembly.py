@@ -14,6 +14,7 @@ from thervis.store.card import Card
 from thervis.store.runs import RunFolder
 from thervis.store.weights import Weights, build_network
 from thervis.training import steps
+from thervis.training.distribution import ALONE, Hosts
 from thervis.training.loop import Loop, Phase
 from thervis.training.optimizers import make_optimizer
 from thervis.training.recipes import NETWORKS
@@ -29,9 +30,11 @@ class Assembly:
         policy: str,
         parent: Weights | None = None,
         backbone: Path | None = None,
+        hosts: Hosts = ALONE,
     ) -> None:
         self.settings, self.card, self._policy = settings, card, policy
-        self._backbone = backbone
+        self._backbone, self._hosts = backbone, hosts
+        self.replicas = hosts.replicas(settings.batch // settings.accumulate)
         keras.utils.set_random_seed(settings.seed)
         if policy == "float32":
             backend.use_full_float32()
@@ -40,7 +43,7 @@ class Assembly:
 
     def loop(self, split: Split, folder: RunFolder) -> Loop:
         task = make_task(self.settings, self.card, split, folder.cache)
-        return Loop(self.settings, task, self.learners, self.phases, folder)
+        return Loop(self.settings, task, self.learners, self.phases, folder, self._hosts)
 
     def _main_learner(self, parent: Weights | None) -> steps.Learner:
         with dtype_policy(self._policy):
@@ -52,7 +55,7 @@ class Assembly:
                 (STARTS | baselines.STARTS)[self.card.builder](model)
             if self._backbone:
                 vgg.fill(model, self._backbone)
-        return steps.Learner(model, make_optimizer(model, self.settings, self._policy), self.card)
+        return self._learner(model, self.settings)
 
     def _phases(self) -> list[Phase]:
         settings, main = self.settings, self.learners[0]
@@ -84,5 +87,8 @@ class Assembly:
             options["channels"] = 1
         with dtype_policy(self._policy):
             model = (models.BUILDERS | baselines.BUILDERS)[builder](self.settings.size, **options)
-        plain = replace(self.settings, optimizer="adam", weight_decay=0)
-        return steps.Learner(model, make_optimizer(model, plain, self._policy), self.card)
+        return self._learner(model, replace(self.settings, optimizer="adam", weight_decay=0))
+
+    def _learner(self, model: keras.Model, settings: Settings) -> steps.Learner:
+        optimizer = make_optimizer(model, settings, self._policy)
+        return steps.Learner(model, optimizer, self.card, self.replicas)

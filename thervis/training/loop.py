@@ -4,21 +4,24 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 import numpy as np
 
 from thervis import backend, progress
 from thervis.data import pipeline
+from thervis.data.examples import Example
 from thervis.errors import ThervisError
 from thervis.images.outputs import write_image
+from thervis.interrupts import on_interrupt
 from thervis.metrics.plots import plot_curves
 from thervis.store.card import Card
-from thervis.store.runs import RunFolder
+from thervis.store.runs import Record, RunFolder
 from thervis.store.weights import Weights
+from thervis.training.distribution import Hosts
 from thervis.training.optimizers import learning_rate
 from thervis.training.settings import Settings
 from thervis.training.steps import Learner, Step
@@ -45,11 +48,13 @@ class Loop:
         learners: Sequence[Learner],
         phases: Sequence[Phase],
         folder: RunFolder,
+        hosts: Hosts,
     ) -> None:
         self.settings, self.task, self.phases, self.folder = settings, task, phases, folder
         self.learners, self.model, self.card = learners, learners[0].model, learners[0].card
         self.state = [variable for learner in learners for variable in learner.state]
-        self.record = folder.restore_checkpoint(self.state)
+        self.hosts = hosts
+        self.record = self._restore()
         self._forward = backend.compile_forward(self.model)
         self._part = settings.batch // settings.accumulate
         self._steps = settings.steps
@@ -66,46 +71,66 @@ class Loop:
         return min(self.record.seconds / (60 * (self.settings.minutes or 0)), 1)
 
     def run(self) -> None:
-        record, settings = self.record, self.settings
+        record, hosts = self.record, self.hosts
         if record.finished:
-            progress.say(f"{self.folder.path} has already finished, at step {record.step}.")
+            if hosts.is_chief:
+                progress.say(f"{self.folder.path} has already finished, at step {record.step}.")
             return
         if record.step:
             progress.say(f"Resuming at step {record.step}.")
-        parts = pipeline.batches(
-            self.task.example, record.step * settings.batch, _ENDLESS, self._part
-        )
         compiled: set[str] = set()
-        saved_at = ticked_at = time.monotonic()
-        with closing(parts), _deferred_interrupt() as interrupted, progress.bar() as bar:
+        self._saved_at = ticked_at = time.monotonic()
+        with closing(self.parts()) as parts, _deferred_interrupt() as stop, progress.bar() as bar:
             meter = bar.add_task("Training", total=1)
             while not record.finished:
                 phase, checks_due = self._phase(), self._checks_due()
-                self._take_step(phase, list(islice(parts, settings.accumulate)))
+                self._take_step(phase, list(islice(parts, self.settings.accumulate)))
                 now = time.monotonic()
                 if phase.name in compiled:  # A step's first call is mostly compilation.
                     record.seconds += now - ticked_at
                 compiled.add(phase.name)
                 ticked_at = now
+                # The chief's clock sets the rate, the phase and the end. Any host can stop the run.
+                clocks, stops = zip(*hosts.exchange((record.seconds, stop.is_set())), strict=True)
+                record.seconds, is_stopping = clocks[0], any(stops)
                 bar.update(meter, completed=self.progress, description=f"Step {record.step}")
 
                 record.finished = self.progress >= 1 and phase is self.phases[-1]
-                is_check = record.finished or self._checks_due() > checks_due
-                if is_check:
-                    self._validate()
-                if (
-                    is_check
-                    or interrupted.is_set()
-                    or now - saved_at >= settings.checkpoint_seconds
-                ):
-                    self._require_finite_weights()
-                    self.folder.save_checkpoint(record, self.state)
-                    saved_at = now
-                    if bar.disable and not is_check:  # A log has no bar to watch.
-                        self._report("saved")
-                if interrupted.is_set() and not record.finished:
+                if hosts.is_chief:
+                    is_check = record.finished or self._checks_due() > checks_due
+                    self._keep(is_check, is_stopping, is_logged=bar.disable)
+                if is_stopping and not record.finished:
+                    hosts.wait()
                     progress.say(f"Stopped at step {record.step}. The same command resumes.")
                     raise KeyboardInterrupt
+
+    def parts(self) -> Generator[Example]:
+        """This host's share of each part of each batch, from the current step on."""
+        share = self.hosts.share(self._part)
+
+        def example(number: int) -> Example:
+            part, place = divmod(number, len(share))
+            return self.task.example(part * self._part + share[place])
+
+        start = self.record.step * self.settings.accumulate * len(share)
+        return pipeline.batches(example, start, _ENDLESS, len(share))
+
+    def _restore(self) -> Record:
+        record = self.folder.restore_checkpoint(self.state)
+        self.hosts.copy_from_chief(self.state)
+        return Record(**self.hosts.exchange(asdict(record))[0])
+
+    def _keep(self, is_check: bool, is_stopping: bool, is_logged: bool) -> None:
+        """Validate and save, if it is time."""
+        now = time.monotonic()
+        if is_check:
+            self._validate()
+        if is_check or is_stopping or now - self._saved_at >= self.settings.checkpoint_seconds:
+            self._require_finite_weights()
+            self.folder.save_checkpoint(self.record, self.state)
+            self._saved_at = now
+            if is_logged and not is_check:  # A log has no bar to watch.
+                self._report("saved")
 
     def _phase(self) -> Phase:
         # Looking at where a step ends gives even the shortest run a step of its last phase.
@@ -181,8 +206,9 @@ class Loop:
 
     def _diverged(self) -> ThervisError:
         kept = "The last good checkpoint is kept. " if self.folder.last.exists() else ""
+        place = f" in {self.folder.path}" if self.hosts.is_chief else ""
         return ThervisError(
-            f"Training in {self.folder.path} stopped: NaN or infinity at step {self.record.step}. "
+            f"Training{place} stopped: NaN or infinity at step {self.record.step}. "
             f"{kept}Start a new run with a lower learning_rate."
         )
 
@@ -191,16 +217,10 @@ class Loop:
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Turn the first Ctrl-C into a flag, so that the step in hand can finish and be saved."""
     interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
 
     def note(*_: object) -> None:
         interrupted.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    before = signal.signal(signal.SIGINT, note)
-    try:
+    with on_interrupt(note):
         yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, before)

@@ -1,6 +1,7 @@
 """Training steps, written as their algorithms. Keras alone does the arithmetic."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import keras
@@ -8,14 +9,17 @@ import numpy as np
 from keras import ops
 
 from thervis import backend
-from thervis.backend import Tensor, Variables
+from thervis.backend import Replicas, Tensor, Variables
 from thervis.baselines.protocols import Game
 from thervis.data.examples import Example
 from thervis.store.card import Card
+from thervis.training.convolutions import cheapened
 from thervis.training.settings import Settings
 
 type Losses = dict[str, Tensor]
 type Loss = Callable[[Tensor, Tensor], Tensor]
+type Objective = Callable[..., tuple[Tensor, Losses]]  # a batch's loss, and what to report
+type Update = Callable[..., Losses]
 
 
 class Step(Protocol):
@@ -29,14 +33,26 @@ class Step(Protocol):
 class Learner:
     """A network with its optimizer. It gives logits in place of probabilities."""
 
-    def __init__(self, model: keras.Model, optimizer: keras.Optimizer, card: Card) -> None:
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        card: Card,
+        replicas: Replicas | None = None,
+    ) -> None:
         self.model = model
         self.optimizer = optimizer
         self.card = card
         self.state = [*model.variables, *optimizer.variables]
+        self._replicas = replicas
+        for layer in model.layers if replicas else ():
+            if isinstance(layer, keras.layers.BatchNormalization):
+                layer.synchronized = True  # It sees the examples of all the devices.
         self._network = model
         if model.layers[-1].name == "probabilities":
             self._network = keras.Model(model.input, model.layers[-1].input)
+        if backend.name() == "tensorflow" and backend.device().name == "CPU":
+            self._network = cheapened(self._network)
 
     def __call__(self, *inputs: Tensor, training: bool) -> Tensor:
         output = self._network(list(inputs) if len(inputs) > 1 else inputs[0], training=training)
@@ -45,33 +61,37 @@ class Learner:
     def scaled(self, levels: Tensor) -> Tensor:
         return self.card.to_network(ops.cast(levels, "float32"))
 
-    def descend(self, objective: Callable[[], tuple[Tensor, Losses]], state: Variables) -> Losses:
-        """Move this network's weights, and no others, down the objective's first result."""
+    def descent(self, objective: Objective, state: Variables) -> Update:
+        """An update that moves this network's weights, and no others, down the objective."""
+        weights = self.model.trainable_variables
 
-        def scaled_objective() -> tuple[Tensor, Losses]:
-            loss, reported = objective()
+        def scaled_objective(*batch: Tensor) -> tuple[Tensor, Losses]:
+            loss, reported = objective(*batch)
             return self.optimizer.scale_loss(loss), reported
 
-        weights = self.model.trainable_variables
-        reported, slopes = backend.gradients(scaled_objective, weights, state)
-        self.optimizer.apply(slopes, weights)
-        return reported
+        def update(*batch: Tensor) -> Losses:
+            if self._replicas:
+                reported, slopes = self._replicas.gradients(scaled_objective, batch, weights, state)
+            else:
+                reported, slopes = backend.gradients(
+                    partial(scaled_objective, *batch), weights, state
+                )
+            self.optimizer.apply(slopes, weights)
+            return reported
+
+        return backend.compile_step(update, state)
 
 
 class SupervisedStep:
     """Descend a loss between the network's output and the batch's last array."""
 
     def __init__(self, learner: Learner, loss: Loss, name: str) -> None:
-        def update(*batch: Tensor) -> Losses:
-            def objective() -> tuple[Tensor, Losses]:
-                output = learner(*map(learner.scaled, batch[:-1]), training=True)
-                value = loss(batch[-1], output)
-                return value, {name: value}
-
-            return learner.descend(objective, self.state)
+        def objective(*batch: Tensor) -> tuple[Tensor, Losses]:
+            value = loss(batch[-1], learner(*map(learner.scaled, batch[:-1]), training=True))
+            return value, {name: value}
 
         self.state: Variables = learner.state
-        self._update = backend.compile_step(update, self.state)
+        self._update = learner.descent(objective, self.state)
 
     def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
         return _mean_losses(self._update, parts)
@@ -91,35 +111,28 @@ class AdversarialStep:
             labels = ops.full_like(logits, label)
             return ops.mean(ops.binary_crossentropy(labels, logits, from_logits=True))
 
-        def teach(images: Tensor, label: float, name: str) -> Losses:
-            def objective() -> tuple[Tensor, Losses]:
-                loss = judge(images, label, training=True)
-                return loss, {name: loss}
+        def on_real(degraded: Tensor, target: Tensor) -> tuple[Tensor, Losses]:
+            loss = judge(generator.scaled(target), real, training=True)
+            return loss, {"discriminator_real_loss": loss}
 
-            return discriminator.descend(objective, self.state)
-
-        def show_real(degraded: Tensor, target: Tensor) -> Losses:
-            return teach(generator.scaled(target), real, "discriminator_real_loss")
-
-        def show_fake(degraded: Tensor, target: Tensor) -> Losses:
+        def on_fake(degraded: Tensor, target: Tensor) -> tuple[Tensor, Losses]:
             restored = generator(generator.scaled(degraded), training=False)
-            return teach(restored, fake, "discriminator_fake_loss")
+            loss = judge(ops.stop_gradient(restored), fake, training=True)
+            return loss, {"discriminator_fake_loss": loss}
 
-        def improve_generator(degraded: Tensor, target: Tensor) -> Losses:
-            def objective() -> tuple[Tensor, Losses]:
-                restored = generator(generator.scaled(degraded), training=True)
-                pixel, adversarial = pixel_loss(target, restored), judge(restored, hoped, False)
-                loss = settings.pixel_weight * pixel + adversarial
-                if settings.recipe == "tuned":  # Keep the gradients' scale from the pixel phase.
-                    loss = loss / settings.pixel_weight
-                return loss, {"pixel_loss": pixel, "adversarial_loss": adversarial}
-
-            return generator.descend(objective, self.state)
+        def of_generator(degraded: Tensor, target: Tensor) -> tuple[Tensor, Losses]:
+            restored = generator(generator.scaled(degraded), training=True)
+            pixel, adversarial = pixel_loss(target, restored), judge(restored, hoped, False)
+            loss = settings.pixel_weight * pixel + adversarial
+            if settings.recipe == "tuned":  # Keep the gradients' scale from the pixel phase.
+                loss = loss / settings.pixel_weight
+            return loss, {"pixel_loss": pixel, "adversarial_loss": adversarial}
 
         self.state: Variables = [*generator.state, *discriminator.state]
         self.updates = [
-            backend.compile_step(update, self.state)
-            for update in (show_real, show_fake, improve_generator)
+            discriminator.descent(on_real, self.state),
+            discriminator.descent(on_fake, self.state),
+            generator.descent(of_generator, self.state),
         ]
 
     def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
@@ -138,28 +151,21 @@ class GameStep:
         def perceive(images: Tensor) -> Tensor:
             return images if features is None else features(images, training=False)
 
-        def improve_critic(degraded: Tensor, target: Tensor) -> Losses:
-            fake = generator(generator.scaled(degraded), training=True)
+        def of_critic(degraded: Tensor, target: Tensor) -> tuple[Tensor, Losses]:
+            fake = ops.stop_gradient(generator(generator.scaled(degraded), training=True))
             # Golden-ratio steps spread evenly, and a resumed run draws the same numbers.
             draw = ops.cast(critic.optimizer.iterations % 4181, "float32") * 0.618034 % 1
+            loss = game.critic_loss(judge, generator.scaled(target), fake, draw)
+            return loss, {"critic_loss": loss}
 
-            def objective() -> tuple[Tensor, Losses]:
-                loss = game.critic_loss(judge, generator.scaled(target), fake, draw)
-                return loss, {"critic_loss": loss}
-
-            return critic.descend(objective, self.state)
-
-        def improve_generator(degraded: Tensor, target: Tensor) -> Losses:
-            def objective() -> tuple[Tensor, Losses]:
-                fake = generator(generator.scaled(degraded), training=True)
-                loss = game.generator_loss(judge, perceive, generator.scaled(target), fake)
-                return loss, {"generator_loss": loss}
-
-            return generator.descend(objective, self.state)
+        def of_generator(degraded: Tensor, target: Tensor) -> tuple[Tensor, Losses]:
+            fake = generator(generator.scaled(degraded), training=True)
+            loss = game.generator_loss(judge, perceive, generator.scaled(target), fake)
+            return loss, {"generator_loss": loss}
 
         self.state: Variables = [*generator.state, *critic.state]
-        self.updates = [backend.compile_step(improve_critic, self.state)] * game.critic_steps
-        self.updates.append(backend.compile_step(improve_generator, self.state))
+        self.updates = [critic.descent(of_critic, self.state)] * game.critic_steps
+        self.updates.append(generator.descent(of_generator, self.state))
 
     def __call__(self, parts: Sequence[Example]) -> dict[str, float]:
         return _in_turn(self.updates, parts)
@@ -183,12 +189,10 @@ def make_pixel_loss(settings: Settings, card: Card) -> Loss:
     return loss
 
 
-def _in_turn(
-    updates: Sequence[Callable[..., Losses]], parts: Sequence[Example]
-) -> dict[str, float]:
+def _in_turn(updates: Sequence[Update], parts: Sequence[Example]) -> dict[str, float]:
     return {name: loss for update in updates for name, loss in _mean_losses(update, parts).items()}
 
 
-def _mean_losses(update: Callable[..., Losses], parts: Sequence[Example]) -> dict[str, float]:
+def _mean_losses(update: Update, parts: Sequence[Example]) -> dict[str, float]:
     results = [update(*part) for part in parts]
     return {name: sum(float(one[name]) for one in results) / len(results) for name in results[0]}
