@@ -1,4 +1,5 @@
 import cv2
+import keras
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -26,7 +27,8 @@ from thervis.store.weights import read_weights
         ("rrdb_gan", 16_661_059),
     ],
 )
-def test_parameter_counts_are_the_sources(builder, parameters):
+def test_parameter_counts_are_the_sources(builder, parameters, monkeypatch):
+    monkeypatch.setattr(keras.initializers.VarianceScaling, "__call__", keras.initializers.Zeros())
     assert baselines.BUILDERS[builder]().count_params() == parameters
 
 
@@ -114,12 +116,12 @@ def test_the_radiance_field_fits_each_photo_afresh(photo):
         ("deblurgan", {"size": 32, "blocks": 1, "adversarial_share": 0.5}),
         ("rrdb-gan", {"size": 24, "blocks": 1, "adversarial_share": 0.5}),
         ("aar", {"size": 32}),
-        ("omncnn", {"size": 32}),
+        ("omncnn", {"size": 32, "batch": 64}),  # Its head is fitted to a whole epoch.
     ],
 )
 def test_a_method_trains_loads_and_is_scored(network, options, dataset, tmp_path):
     if network != "blind-deconvolution":
-        options |= {"width": 0.05, "batch": 4, "pretrained": False, "compiled": False}
+        options = {"width": 0.05, "batch": 4, "pretrained": False, "compiled": False} | options
     run = thervis.train(network, tmp_path / "run", data=dataset, steps=2, **options)
     assert "comparison method" in read_weights(run).card.notes[0]
     summary = thervis.evaluate(run, dataset).summary

@@ -14,10 +14,10 @@ from thervis.store.tensors import write_tensors
 from thervis.store.weights import Weights, read_weights
 
 SMALL = {
-    "pi_nmd_generator": {"size": None, "blocks": 1},
-    "pi_clas": {"size": 76, "blocks": 1, "classes": 3},
-    "plant_sr_generator": {"size": None, "channels": 1},
-    "plant_mc": {"size": 127, "tiled": False, "classes": 3},
+    "pi_nmd_generator": {"size": None, "blocks": 1, "width": 0.25},
+    "pi_clas": {"size": 76, "blocks": 1, "classes": 3, "width": 0.1},
+    "plant_sr_generator": {"size": None, "channels": 1, "width": 0.25},
+    "plant_mc": {"size": 127, "tiled": False, "classes": 3, "width": 0.1},
     "compact_deblur": {"blocks": 1},
     "compact_sr": {"blocks": 1},
 }

@@ -20,6 +20,8 @@ from thervis.training.recipes import resolve
 from thervis.training.tasks import Restoration
 
 TINY = {"size": 24, "blocks": 1, "batch": 2, "validation_images": 2}
+# Compiling takes far longer than a few steps do.
+BRIEF = {"compiled": False, "validation_images": 2}
 
 
 def checkpoint(run):
@@ -59,7 +61,12 @@ def test_wrong_settings_are_named_before_anything_is_written(dataset, tmp_path, 
 def test_a_run_that_is_interrupted_and_killed_equals_an_unbroken_one(dataset, tmp_path):
     # With dropout and batch norm, through both phases, in new processes.
     config = tmp_path / "config.toml"
-    options = TINY | {"dropout": 0.5, "adversarial_share": 0.7, "checkpoint_seconds": 0}
+    options = TINY | {
+        "width": 0.25,
+        "dropout": 0.5,
+        "adversarial_share": 0.7,
+        "checkpoint_seconds": 0,
+    }
     config.write_text("".join(f"{name} = {value}\n" for name, value in options.items()))
     unbroken = thervis.train("pi-nmd", tmp_path / "unbroken", config, data=dataset, steps=10)
 
@@ -108,7 +115,8 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, tmp_pat
 
 def test_a_timed_run_fits_its_budget_and_ends_adversarially(make_dataset, tmp_path):
     data = make_dataset(tmp_path / "data", count=3, pairs=True)
-    run = thervis.train("plant-sr-thermal", tmp_path / "run", data=data, minutes=0.03, **TINY)
+    options = TINY | {"width": 0.1, "minutes": 0.03}
+    run = thervis.train("plant-sr-thermal", tmp_path / "run", data=data, **options)
     record = checkpoint(run)[1]
     assert record["seconds"] >= 1.8
     assert record["history"][-1]["phase"] == "adversarial"
@@ -120,7 +128,7 @@ def test_a_timed_run_fits_its_budget_and_ends_adversarially(make_dataset, tmp_pa
 
 @pytest.fixture(scope="module")
 def classifier_run(dataset, tmp_path_factory):
-    options = {"steps": 25, "size": 76, "blocks": 1, "batch": 4}
+    options = {"steps": 25, "size": 76, "blocks": 1, "width": 0.25, "batch": 4}
     return thervis.train("pi-clas", tmp_path_factory.mktemp("run"), data=dataset, **options)
 
 
@@ -156,11 +164,11 @@ def test_fine_tuning_keeps_the_body_and_remembers_what_the_parent_saw(
 ):
     data = make_dataset(tmp_path / "data", count=3, classes=("x", "y"), seed=1)
     run = thervis.train(
-        "pi-clas", tmp_path / "run", data=data, start_from=classifier_run, steps=1, batch=2
+        "pi-clas", tmp_path / "run", data=data, start_from=classifier_run, steps=1, batch=2, **BRIEF
     )
     parent, child = read_weights(classifier_run), read_weights(run)
     assert child.card.classes == ("x", "y")
-    assert child.tensors["logits/kernel"].shape == (128, 2)
+    assert child.tensors["logits/kernel"].shape == (32, 2)
     assert (
         np.abs(child.tensors["stage2_in1/kernel"] - parent.tensors["stage2_in1/kernel"]).max()
         < 1e-3
@@ -169,7 +177,7 @@ def test_fine_tuning_keeps_the_body_and_remembers_what_the_parent_saw(
 
 
 def test_the_authors_models_can_be_fine_tuned(legacy, dataset, tmp_path):
-    options = {"data": dataset, "steps": 1, "batch": 1, "validation_images": 1}
+    options = BRIEF | {"data": dataset, "steps": 1, "batch": 1, "validation_images": 1}
     run = thervis.train("pi-clas", tmp_path / "a", start_from=legacy("pi-clas.tf2.4"), **options)
     assert list(thervis.load(run)(dataset / "red/v0.png").probabilities) == ["blue", "green", "red"]
     source = legacy("pi-nmd.tf2.4")
@@ -184,7 +192,8 @@ def test_plant_mc_upscales_each_image_once(make_dataset, tmp_path, monkeypatch):
         loading, "load_restorer", lambda *_: lambda x: calls.append(1) or enlarge(x)
     )
     data = make_dataset(tmp_path / "data", count=4, classes=("a", "b"), pairs=True)
-    run = thervis.train("plant-mc", tmp_path / "run", data=data, steps=4, batch=2)
+    options = BRIEF | {"width": 0.1, "steps": 4, "batch": 2}
+    run = thervis.train("plant-mc", tmp_path / "run", data=data, **options)
     card = read_weights(run).card
     assert len(calls) == 2 * len(card.seen) == 12
     assert 20 < card.thermal_window.low < card.thermal_window.high < 27
@@ -195,7 +204,8 @@ def test_plant_mc_upscales_each_image_once(make_dataset, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("options", "side"), [({"upscale": "none"}, 200), ({"tiled": False}, 600)])
 def test_plant_mc_trains_untiled_too(make_dataset, tmp_path, options, side):
     data = make_dataset(tmp_path / "data", count=4, classes=("a", "b"), pairs=True)
-    settings = {"recipe": "paper", "steps": 1, "batch": 1, "upscale": "bicubic"} | options
+    settings = BRIEF | {"recipe": "paper", "width": 0.1, "steps": 1, "batch": 1}
+    settings |= {"upscale": "bicubic"} | options
     model = thervis.load(thervis.train("plant-mc", tmp_path / "run", data=data, **settings))
     result = model(data / "visible/a/v0.png", thermal=data / "thermal/a/t0.tiff")
     assert [view.shape for view in result.views.values()] == [(side, side), (side, side, 3)]
@@ -203,6 +213,6 @@ def test_plant_mc_trains_untiled_too(make_dataset, tmp_path, options, side):
 
 def test_the_steps_also_run_under_jax():
     command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("test_steps.py")]
-    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
