@@ -3,10 +3,11 @@ import hashlib
 from dataclasses import replace
 
 import huggingface_hub
-import keras
 import numpy as np
+import onnxruntime
 import pytest
 import safetensors.numpy
+from ai_edge_litert.interpreter import Interpreter
 from scipy.special import softmax
 
 import thervis
@@ -122,12 +123,15 @@ def test_pairs_are_found_and_temperature_alone_tells_them_apart(texture, save, t
         kind_read(resolve("dinov2", data=[tmp_path / "set", tmp_path / "set" / "visible"]))
 
 
-def test_an_export_holds_the_backbone(run, texture, tmp_path):
-    export(read_weights(run), tmp_path / "a.keras", "keras")
+def test_exports_hold_the_backbone_and_give_the_novelty(run, texture, tmp_path):
     photo = texture(5, 56, 56, tint=(90, 0, 0))
-    result = thervis.load(run)(photo)
-    output = np.asarray(keras.saving.load_model(tmp_path / "a.keras")(photo[None] / 127.5 - 1))
-    assert output[0] == pytest.approx([*result.probabilities.values(), result.novelty], abs=1e-3)
+    result, batch = thervis.load(run)(photo), photo[None] / np.float32(127.5) - 1
+    expected = pytest.approx([*result.probabilities.values(), result.novelty], abs=1e-3)
+    export(read_weights(run), path := tmp_path / "a.onnx", "onnx")
+    assert onnxruntime.InferenceSession(path).run(None, {"visible": batch})[0][0] == expected
+    export(read_weights(run), path := tmp_path / "a.tflite", "litert")
+    (output,) = Interpreter(str(path)).get_signature_runner()(visible=batch).values()
+    assert output[0] == expected
 
 
 def test_a_head_runs_only_on_its_own_backbone(run, plants, tiny_backbone, tmp_path, monkeypatch):
@@ -166,6 +170,12 @@ def test_a_budget_takes_fair_shares_and_a_resumed_run_repeats_nothing(
     assert train.is_blurred.mean() == 0.5
     again, _ = Extractor(settings, card, None, tmp_path)(parts)
     assert np.array_equal(again.values, train.values)
+    del parts.train[0]
+    resumed, fresh = (
+        Extractor(settings, card, lambda x: x[0].mean(axis=(1, 2)), cache)(parts)[0]
+        for cache in (tmp_path, tmp_path / "empty")
+    )
+    assert np.array_equal(resumed.values, fresh.values)
 
 
 def clouds(count, noise, seed, classes=(0, 1, 2)):

@@ -29,7 +29,8 @@ def make_card(settings: Settings, split: Split, parent: Card | None) -> Card:
     card = parent or new_card(settings)
     items = [*split.train, *split.validation]
     if card.backbone:
-        files: dict[Stream, Path | None] = {"thermal": items[0].frame, "visible": items[0].photo}
+        first = (items + split.test)[0]
+        files: dict[Stream, Path | None] = {"thermal": first.frame, "visible": first.photo}
         streams = tuple(stream for stream, file in files.items() if file)
         card = replace(card, streams=streams, arguments=card.arguments | {"streams": [*streams]})
     if card.task == "classify":

@@ -1,5 +1,6 @@
 """What a frozen backbone sees in a dataset's images, within a budget and kept for resuming."""
 
+import hashlib
 import math
 import time
 from collections import Counter
@@ -101,10 +102,10 @@ class Extractor:
         limit, said_at = 60 * (self._settings.minutes or math.inf), time.monotonic()
         with bar() as progress:
             meter = progress.add_task(f"Looking at the {name} images", total=len(views))
-            for number, batch in enumerate(batched(views, self._settings.batch, strict=False)):
+            for batch in batched(views, self._settings.batch, strict=False):
                 if len(values) >= least and self._seconds >= limit:
                     break
-                values += list(self._batch(self._cache / f"{name}-{number}.safetensors", batch))
+                values += list(self._batch(batch))
                 seconds += [self._seconds] * len(batch)
                 progress.update(meter, completed=len(values))
                 if progress.disable and time.monotonic() - said_at >= 60:  # A log has no bar.
@@ -119,7 +120,9 @@ class Extractor:
             np.array(seconds),
         )
 
-    def _batch(self, path: Path, views: Sequence[View]) -> np.ndarray:
+    def _batch(self, views: Sequence[View]) -> np.ndarray:
+        # Named by its views, since images may have moved between classes before a run resumes.
+        path = self._cache / f"{hashlib.sha256(repr(views).encode()).hexdigest()}.safetensors"
         if not path.exists():
             start = time.monotonic()
             streams = zip(*map(self._images, views), strict=True)
