@@ -12,7 +12,6 @@ import numpy as np
 from keras import layers, ops
 
 from thervis.backend import Tensor
-from thervis.errors import ThervisError
 from thervis.models.blocks import decision, image_input, require_at_least
 
 PATCH = 14
@@ -33,8 +32,7 @@ def dinov2(
     The defaults are ViT-S/14's. The layers named *_frozen_* are zero until they are filled.
     """
     require_at_least(1, classes=classes, prototypes=prototypes, depth=depth)
-    if size < PATCH or size % PATCH:
-        raise ThervisError(f"DINOv2 needs a size that divides by {PATCH}, such as 224, not {size}.")
+    require_at_least(PATCH, size=size)
     images = [image_input(size, 3 if name == "visible" else 1, name) for name in streams]
     # The streams share the backbone by passing through it as one batch.
     coloured = [x if x.shape[-1] == 3 else ops.concatenate([x] * 3, axis=-1) for x in images]
@@ -85,7 +83,9 @@ def _block(x: Tensor, name: str) -> Tensor:
     y = _attend(_norm(x, f"{name}_norm1"), name)
     x = layers.Add(name=f"{name}_add1")([x, _dense(y, channels, f"{name}_mix")])
     y = _dense(_norm(x, f"{name}_norm2"), 4 * channels, f"{name}_widen")
-    y = _dense(ops.gelu(y, approximate=False), channels, f"{name}_narrow")
+    # GELU, in the form that LiteRT recognises. TensorFlow's own uses erfc, which ONNX lacks.
+    y = (y * 0.5) * (ops.erf(y * 0.5**0.5) + 1)
+    y = _dense(y, channels, f"{name}_narrow")
     return layers.Add(name=f"{name}_add2")([x, y])
 
 
