@@ -41,8 +41,6 @@ def network_to_time(timed: Timed) -> keras.Model:
     size = TILE if task == "upscale" or run.network == "plant-mc" else CROP
     if timed.as_tested and task == "classify":
         size = settings_of(run).size
-    elif task == "deblur":
-        size += -size % new_card(settings_of(run)).side_multiple
     return _build(run.network, size, _shape(run))
 
 
@@ -85,5 +83,6 @@ def _gflop(network: str, size: int, shape: tuple[tuple[str, Any], ...]) -> float
 def _build(network: str, size: int, shape: tuple[tuple[str, Any], ...]) -> keras.Model:
     card = new_card(resolve(network, data=["."], size=size, **dict(shape)))
     if card.task != "classify":
-        card = replace(card, arguments=card.arguments | {"size": size})
+        padded = size + -size % card.side_multiple
+        card = replace(card, arguments=card.arguments | {"size": padded})
     return build_network(card)

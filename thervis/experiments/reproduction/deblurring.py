@@ -40,6 +40,7 @@ _CLASSIFIERS = {
     "AlexNet": "alexnet",
     "CNNDiag": "cnndiag",
     "PI-Clas": "pi-clas",
+    f"DINOv2 {OURS}": "dinov2",
 }
 _QUALITY, _MEANS, _TOPS = "psnr ssim", "top1 tpr ppv f1", "top1 top5 top10"
 _ALL = "top1 tpr ppv f1 top5 top10"
@@ -358,6 +359,7 @@ class _Experiments:
         return [
             self.classified(prefix + label, trained, tested, network, False, headline_deblurrer)
             for label, network in _CLASSIFIERS.items()
+            if self._design.scale.may_download or not NETWORKS[network].frozen
         ]
 
     def _as(self, kind: str, images: Images, network: str, headline: bool) -> Images:

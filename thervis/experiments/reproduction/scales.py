@@ -34,6 +34,10 @@ class Scale:
     minor_tests: int | None = None
     fitted_tests: int = 112  # in tables with a method that is fitted to each photo
 
+    @property
+    def may_download(self) -> bool:
+        return bool(self.settings.get("all", {}).get("pretrained", True))
+
 
 _SMOKE = Scale(
     "smoke",

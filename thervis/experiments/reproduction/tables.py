@@ -147,6 +147,8 @@ def _provenance(row: Row) -> dict[str, str]:
             continue
         unit = next(name for name in ("minutes", "steps", "epochs") if getattr(settings, name))
         budgets.append(f"{run.network}: {getattr(settings, unit):g} {unit}, {settings.recipe}")
+        if NETWORKS[run.network].frozen:
+            notes.append(f"{run.network}: a head on a backbone that may have seen these photos")
         if fidelity := NETWORKS[run.network].describe(settings.pretrained):
             notes.append(f"{run.network}: {fidelity}")
     described = {"budget": "; ".join(budgets), "notes": "; ".join(notes)}
