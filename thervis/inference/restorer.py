@@ -11,7 +11,10 @@ from thervis.images.levels import Window, repair
 from thervis.images.photos import PhotoLike, as_photo
 from thervis.images.thermal import as_frame
 from thervis.inference.network import Network, mapped
-from thervis.inference.tiling import Geometry, automatic_tile, geometry, run_tiled
+from thervis.inference.tiling import Geometry, geometry, run_tiled
+
+# Output pixels a side. Smaller tiles waste time on overlaps, and larger ones on waiting for memory.
+_OUTPUT_TILE = 1024
 
 
 class Restorer(Network):
@@ -50,8 +53,9 @@ class Restorer(Network):
         return result
 
     def _restore_levels(self, levels: np.ndarray) -> np.ndarray:
-        tile = self.tile or automatic_tile(self.geometry)
-        return run_tiled(self._restore_tile, levels, self.geometry, tile)
+        shape = self.geometry
+        tile = self.tile or max(_OUTPUT_TILE // shape.scale, 6 * shape.reach)
+        return run_tiled(self._restore_tile, levels, shape, tile)
 
     def _restore_tile(self, levels: np.ndarray) -> np.ndarray:
         output = self.predict([self.card.reorder(levels)[None]])[0]

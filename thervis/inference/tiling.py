@@ -10,29 +10,18 @@ import numpy as np
 
 from thervis.progress import track
 
-_MOST_VALUES = 2**26  # in one layer of one tile, which keeps the widest network under 2 GB
-_LEAST_TILE = 320
-
 
 @dataclass(frozen=True)
 class Geometry:
     scale: int  # output pixels for each input pixel
     multiple: int  # what sides, and tiles' origins, must divide by
     reach: int  # how many input pixels an output pixel depends on, each way
-    width: float = 64  # how many values the widest layer holds for each input pixel
-
-
-def automatic_tile(shape: Geometry) -> int:
-    """A tile's side: enough that overlaps waste little, and no more than memory allows."""
-    wanted = min(32 * shape.reach, math.isqrt(round(_MOST_VALUES / shape.width)))
-    return max(wanted, 6 * shape.reach, _LEAST_TILE)
 
 
 def geometry(config: dict[str, Any]) -> Geometry:
     """Read a restorer's geometry off its Keras config, whatever its depth."""
     # For each layer: how many input pixels one of its pixels spans, and how far beyond it looks.
     seen: dict[str, tuple[float, float]] = {}
-    width = 1.0
     for layer in config["layers"]:
         parents = [seen[name] for name in _parents(layer["inbound_nodes"])] or [(1.0, 0.0)]
         span, reach = parents[0][0], max(reach for _, reach in parents)
@@ -49,9 +38,8 @@ def geometry(config: dict[str, Any]) -> Geometry:
             reach += span - finer if options.get("interpolation") != "bicubic" else 2 * span
             span = finer
         seen[layer["name"]] = span, reach
-        width = max(width, options.get("filters", 0) / span**2)
     multiple = round(max(span for span, _ in seen.values()))
-    return Geometry(round(1 / span), multiple, _round_up(math.ceil(reach), multiple), width)
+    return Geometry(round(1 / span), multiple, _round_up(math.ceil(reach), multiple))
 
 
 def _parents(node: object) -> Iterator[str]:
