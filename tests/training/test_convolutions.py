@@ -4,6 +4,7 @@ import pytest
 from keras import layers, ops
 
 from thervis import backend, models
+from thervis.models.blocks import dtype_policy
 from thervis.training import convolutions
 
 
@@ -56,3 +57,14 @@ def test_a_whole_generator_keeps_its_variables_and_its_output():
     assert {*map(id, cheap.variables)} == {*map(id, model.variables)}
     images = keras.random.uniform((2, 96, 92, 3), seed=0)
     np.testing.assert_allclose(cheap(images), model(images), atol=1e-5)
+
+
+def test_mixed_precision_keeps_its_types_and_nearly_its_gradients():
+    with dtype_policy("mixed_bfloat16"):
+        keras.utils.set_random_seed(0)
+        model = models.pi_nmd_generator(None, blocks=0, width=0.25)
+    images = keras.random.uniform((1, 16, 16, 3), seed=0)
+    cheap = convolutions.cheapened(model)
+    for ours, theirs in zip(results(cheap, images), results(model, images), strict=True):
+        assert ours.dtype == theirs.dtype
+        assert np.linalg.norm(ours - theirs) < 0.2 * np.linalg.norm(theirs)
