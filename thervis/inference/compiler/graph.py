@@ -136,6 +136,9 @@ def read_model(model: keras.Model) -> Node:
         options = options | call["kwargs"]
         if kind == "GetItem":
             options["key"] = rest.pop()
+        elif kind in ("Add", "Multiply") and rest and isinstance(rest[0], int | float):
+            scale, offset = (1, rest.pop()) if kind == "Add" else (rest.pop(), 0)
+            kind, options = "Rescaling", {"scale": scale, "offset": offset}
         if options.get("training") or any(
             options.get(option, value) != value for option, value in _REQUIRED.items()
         ):

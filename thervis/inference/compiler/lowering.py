@@ -14,6 +14,7 @@ from thervis.inference.compiler.runtime import ops, ov
 _TO_PLANAR, _FROM_PLANAR = [0, 3, 1, 2], [0, 2, 3, 1]
 
 _ACTIVATIONS: dict[str, Callable[[ov.Node], ov.Node]] = {
+    "Erf": ops.erf,
     "relu": ops.relu,
     "sigmoid": ops.sigmoid,
     "tanh": ops.tanh,
@@ -145,8 +146,6 @@ class Lowering:
                 return ops.prelu(x, self._constant(options["alpha"][None], planar))
             case "LeakyReLU":
                 return ops.prelu(x, self._constant([options["negative_slope"]]))
-            case "Gelu":
-                return ops.gelu(x, "tanh" if options["approximate"] else "erf")
             case "Concatenate":
                 axis = _TO_PLANAR.index(options["axis"] % 4) if planar else options["axis"]
                 return ops.concat([x, *others], axis)
