@@ -15,6 +15,8 @@ from thervis.data.transforms import CROP, VARIANTS, Filter
 type Example = tuple[np.ndarray, ...]
 
 _BLUR_MARGIN = 16  # real surroundings for a patch's blur to draw on
+# Only the nearest filter leaves aliasing, which must be smoothed where the others need sharpening.
+_FILTERS = (*get_args(Filter.__value__), "nearest", "nearest")
 
 
 class Order:
@@ -94,7 +96,7 @@ class RestorationExamples:
             if rng.random() < 0.5:
                 scene = cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.3, 1.5))
             scene = (scene - 127.5) * float(rng.choice((-1, 1)) * rng.uniform(0.4, 1.2)) + 127.5
-        method = rng.choice(get_args(Filter.__value__))
+        method = rng.choice(_FILTERS)
         small, target = replace(self.degradation, filter=method).pair("upscale", scene, rng)
         if is_thermal and rng.random() < 0.4:
             small = np.rint(small)  # as in an 8-bit file

@@ -69,7 +69,8 @@ _COMPACT_SR = Trainable(
     "upscale",
     "compact_sr",
     ("visible",),
-    tuned=_TUNED_RESTORER | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0},
+    tuned=_TUNED_RESTORER
+    | {"size": 96, "learning_rate": 2e-3, "adversarial_share": 0, "variety": 0.4},
     options=("blocks",),
 )
 _TUNED_PI_CLAS = _TUNED_CLASSIFIER | {
