@@ -1,13 +1,14 @@
 """Nonlinear motion blur: a random camera path, its kernel, and the blurred photo."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import cv2
 import numpy as np
 
 from thervis.errors import ThervisError
-from thervis.images.photos import PhotoLike, as_photo, to_uint8
+from thervis.images.photos import PhotoLike, as_photo
 
 type Style = Literal["natural", "published"]
 type Seed = int | np.random.Generator
@@ -28,11 +29,12 @@ def blur(
     """Blur a photo along a new random camera path of `length` pixels."""
     photo = as_photo(photo)
     # filter2D correlates, so the kernel is flipped to convolve.
-    kernel = cv2.flip(blur_kernel(seed, style, length, shake), -1)
+    kernel, origin = _trimmed(cv2.flip(blur_kernel(seed, style, length, shake), -1))
+    convolve = partial(cv2.filter2D, ddepth=-1, kernel=kernel, anchor=origin)
     if style == "natural":
-        return cv2.filter2D(photo, -1, kernel, borderType=cv2.BORDER_REFLECT_101)
-    stretched = _stretch(photo.astype(np.float32))
-    return to_uint8(_stretch(cv2.filter2D(stretched, -1, kernel, borderType=cv2.BORDER_CONSTANT)))
+        return convolve(photo, borderType=cv2.BORDER_REFLECT_101)
+    blurred = convolve(_stretch(photo, cv2.CV_32F), borderType=cv2.BORDER_CONSTANT)
+    return _stretch(blurred, cv2.CV_8U)
 
 
 def blur_kernel(
@@ -99,6 +101,16 @@ def _spread(path: np.ndarray) -> np.ndarray:
     return kernel.reshape(side, side).astype(np.float32)
 
 
-def _stretch(levels: np.ndarray) -> np.ndarray:
-    low, high = levels.min(), levels.max()
-    return levels if high == low else (levels - low) * (255 / (high - low))
+def _trimmed(kernel: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """Without its empty margins, which spares most kernels filter2D's Fourier transform."""
+    radius = len(kernel) // 2
+    rows, columns = (np.append(places, radius) for places in kernel.nonzero())
+    top, left = int(rows.min()), int(columns.min())
+    return kernel[top : rows.max() + 1, left : columns.max() + 1], (radius - left, radius - top)
+
+
+def _stretch(levels: np.ndarray, depth: int) -> np.ndarray:
+    """Spread from 0 to 255, unless flat, and rounded to an OpenCV type in the same pass."""
+    low, high = float(levels.min()), float(levels.max())
+    gain, offset = (1, 0) if high == low else (255 / (high - low), -255 * low / (high - low))
+    return cv2.addWeighted(levels, gain, levels, 0, offset, dtype=depth)
