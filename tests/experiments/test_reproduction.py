@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -138,6 +139,13 @@ def test_super_resolution_simulates_a_missing_stream_and_says_so(dataset, tmp_pa
     trained = {path.stem for path in tmp_path.glob("out/work/training/**/*.png")}
     tested = {path.stem for path in tmp_path.glob("out/work/testing/**/*.png")}
     assert trained and tested and not trained & tested
+
+
+def test_several_hosts_are_refused(dataset, tmp_path, monkeypatch):
+    config = {"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 1}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    with pytest.raises(ThervisError, match="one host"):
+        thervis.reproduce("deblurring", dataset, tmp_path / "out", "smoke")
 
 
 def test_given_weights_replace_a_run(dataset, legacy, tmp_path):

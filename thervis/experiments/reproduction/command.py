@@ -31,6 +31,7 @@ from thervis.files import PathLike, digest, write_text
 from thervis.images.folders import entries
 from thervis.progress import say
 from thervis.store.weights import locate, read_weights
+from thervis.training.distribution import place_in_cluster
 from thervis.training.recipes import NETWORKS
 
 
@@ -44,6 +45,8 @@ def reproduce(
     weights: Mapping[str, PathLike] | None = None,
 ) -> Results:
     """Run what a paper's tables need, or resume doing so, and write them into `out`."""
+    if place_in_cluster()[1] > 1:  # The other hosts would have no run folders to score.
+        raise ThervisError("reproduce runs on one host. Unset TF_CONFIG.")
     job = _Job(paper, data, out, scale, tables, open_data, weights)
     for run in job.runs:
         if (wanted := NETWORKS[run.network].backbone) and costs.settings_of(run).pretrained:
