@@ -154,6 +154,8 @@ def _classification(protocol: str, images: pd.DataFrame, classes: Sequence[str])
         about = {"dataset": dataset, "condition": condition}
         floor = 100 * np.bincount(truth).max() / len(truth)
         summary.append(about | {"images": len(rows), "floor_top1": floor} | scores.overall)
+        if "unfamiliar" in rows:
+            summary[-1]["flagged"] = 100 * rows["unfamiliar"].mean()
         by_class.append(pd.DataFrame(about | {"class": classes} | scores.by_class))
         confusions[condition] = confusions.get(condition, 0) + scores.confusion
     return Evaluation(

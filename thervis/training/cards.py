@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -132,8 +133,10 @@ def _thermal_window(train: list[Item], everything: list[Item]) -> Window:
     def frame(item: Item) -> np.ndarray:
         return repair(read_thermal(item.frame or item.path))[0]
 
-    lows, highs = np.transpose([np.percentile(frame(item), [0.5, 99.5]) for item in train])
-    usual = Window(float(np.percentile(lows, 25)), float(np.percentile(highs, 75)))
+    # Values that occur in the frames, so that 8-bit frames give a window of whole numbers.
+    percentile = partial(np.percentile, method="nearest")
+    lows, highs = np.transpose([percentile(frame(item), [0.5, 99.5]) for item in train])
+    usual = Window(float(percentile(lows, 25)), float(percentile(highs, 75)))
     for item in everything:
         check_units(frame(item), usual, item.frame)
     return Window(float(lows.min()), float(highs.max()))
