@@ -77,10 +77,10 @@ def upscale(
         out: The folder for the results.
         thermal: Read thermal frames, and write TIFFs in the same units.
         weights: A released name, a weight file, a run folder or an .h5 file. The default is
-            plant-sr-visible or plant-sr-thermal.
+            compact-sr-visible or compact-sr-thermal.
     """
     stream = "thermal" if thermal else "visible"
-    source = weights or f"plant-sr-{stream}"
+    source = weights or f"compact-sr-{stream}"
     _convert(
         inputs, out, "upscale", lambda: _restoring(source, "upscale", stream, precision), thermal
     )

@@ -36,30 +36,35 @@ def demo(out: Path) -> Path:
 
     sharp = sample_photo()
     blurred = Degradation().blur(sharp, seed=0)
-    deblurred = load_restorer("pi-nmd", "deblur")(blurred)
+    deblurred = _restored(blurred, "deblur", "pi-nmd")
     small, _ = Degradation().pair("upscale", sharp, seed=0)
-    upscaled = load_restorer("plant-sr-visible", "upscale")(small)
+    upscaled = _restored(small, "upscale", "plant-sr-visible", "compact-sr-visible")
     sections = [
         Section(
             "Deblurring",
             "Simulated camera shake, along a path of 30 pixels.",
-            _scored(sharp, {"blurred input": blurred, "pi-nmd": deblurred}),
+            _scored(sharp, {"blurred input": blurred, **deblurred}),
         ),
         Section(
             "Classification",
             "The three likeliest of pi-clas-flowers' 28 classes, and a Grad-CAM map of the "
             "evidence for the first. Red marks the strongest.",
-            _classified({"sharp": sharp, "blurred": blurred, "deblurred": deblurred}),
+            _classified({"sharp": sharp, "blurred": blurred, "deblurred": deblurred["pi-nmd"]}),
         ),
         Section(
             "Super-resolution",
-            "Shrunk to 100x100 and enlarged three times.",
-            _scored(sharp, {"bicubic": enlarge(small), "plant-sr-visible": upscaled}),
+            "Shrunk to 100x100 and enlarged three times. plant-sr-visible is the paper's network, "
+            "and compact-sr-visible is the default.",
+            _scored(sharp, {"bicubic": enlarge(small), **upscaled}),
         ),
     ]
     template = resources.files("thervis.experiments").joinpath("demo.html").read_text("utf-8")
     write_text(report, jinja2.Template(template, autoescape=True).render(sections=sections))
     return report
+
+
+def _restored(photo: np.ndarray, task: str, *names: str) -> dict[str, np.ndarray]:
+    return {name: load_restorer(name, task)(photo) for name in names}
 
 
 def _scored(original: np.ndarray, pictures: Mapping[str, np.ndarray]) -> Gallery:
