@@ -1,6 +1,7 @@
 """What gets timed. Each contestant has a process of its own, so that its memory is its own."""
 
 import json
+import math
 import os
 import resource
 import subprocess
@@ -104,7 +105,8 @@ def time_command(scratch: Path, name: str, case: str, contestant: str) -> Measur
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     if status:
-        sys.exit(f"{contestant} failed on {name}:\n{log.read_text()}")
+        print(f"{contestant} failed on {name}:\n{log.read_text()}", file=sys.stderr)
+        seconds = math.nan
     for path in out.iterdir():
         path.unlink()
     return seconds, _gigabytes(usage)
