@@ -37,15 +37,16 @@ def main(
     for (task, dataset), models in points.items():
         milliseconds, qualities, _ = zip(*sorted(models), strict=True)
         panels[task].plot(milliseconds, qualities, "o:", label=dataset)
+        is_first = len(panels[task].lines) == 1  # Later lines have their names below.
+        offset = {"xytext": (0, 5 if is_first else -12), "textcoords": "offset points"}
         for *place, name in models:
-            offset = {"xytext": (0, 5), "textcoords": "offset points"}
             panels[task].annotate(name, place, ha="center", fontsize=8, **offset)
     for task, panel in panels.items():
         quality = "top-1, %" if task == "classify" else "PSNR above the floor, dB"
         panel.set(title=_TITLES[task], xlabel="ms for one image", ylabel=quality, xscale="log")
         panel.margins(0.35, 0.2)
         panel.set_ylim(bottom=None if task == "classify" else 0)
-        panel.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
         panel.xaxis.set_major_formatter(ScalarFormatter())
         panel.legend(fontsize=8, loc="lower left")
     figure.savefig(out, dpi=100)
