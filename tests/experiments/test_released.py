@@ -37,7 +37,7 @@ def test_a_restorers_scores_match_a_calculation_by_hand(photo, save, tmp_path):
     (row,) = thervis.evaluate("plant-sr-visible", tmp_path).records()
     bicubic = cv2.resize(small, (120, 120), interpolation=cv2.INTER_CUBIC)
     assert row["floor_psnr"] == pytest.approx(cv2.PSNR(crop, bicubic), abs=1e-3)
-    restored = thervis.load("plant-sr-visible")(small)
+    restored = thervis.load("plant-sr-visible", "exact")(small)
     assert row["psnr"] == pytest.approx(cv2.PSNR(crop, restored), abs=1e-3)
 
 

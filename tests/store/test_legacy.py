@@ -54,16 +54,16 @@ def layer(graph, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_model_computes_what_old_keras_computed(legacy, name):
     inputs, expected = recorded(name)
-    assert np.abs(run(thervis.load(legacy(name)).model, inputs) - expected).max() < 1e-4
+    assert np.abs(run(thervis.load(legacy(name), "exact").model, inputs) - expected).max() < 1e-4
 
 
 def test_the_loaded_object_takes_and_returns_rgb(legacy):
     (bgr,), expected = recorded("pi-nmd.tf1.9")
-    restored = thervis.load(legacy("pi-nmd.tf1.9"))(bgr[..., ::-1])
+    restored = thervis.load(legacy("pi-nmd.tf1.9"), "exact")(bgr[..., ::-1])
     assert np.abs(restored[::7, ::7, ::-1].astype(int) - to_uint8(expected * 255)).max() <= 1
 
     (bgr,), expected = recorded("pi-clas.tf2.4")
-    result = thervis.load(legacy("pi-clas.tf2.4"))(bgr[..., ::-1])
+    result = thervis.load(legacy("pi-clas.tf2.4"), "exact")(bgr[..., ::-1])
     assert list(result.probabilities.values()) == pytest.approx(expected, abs=1e-5)
     assert list(result.probabilities)[::27] == ["Alexandra", "White symphonie"]
 
@@ -75,7 +75,7 @@ def test_an_import_keeps_the_users_corrections(legacy, cli):
     assert "classes: assumed" in cli("weights", "show", source).out
     options = ["--out", "a.safetensors", "--channel-order", "RGB", "--classes", *names]
     assert "classes: set by you" in cli("weights", "import", source, *options).out
-    probabilities = thervis.load("a.safetensors")(pixels).probabilities
+    probabilities = thervis.load("a.safetensors", "exact")(pixels).probabilities
     assert probabilities == pytest.approx(dict(zip(names, expected, strict=True)), abs=1e-5)
     assert "exists already" in cli("weights", "import", source, *options).err
 

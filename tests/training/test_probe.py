@@ -125,7 +125,7 @@ def test_pairs_are_found_and_temperature_alone_tells_them_apart(texture, save, t
 
 def test_exports_hold_the_backbone_and_give_the_novelty(run, texture, tmp_path):
     photo = texture(5, 56, 56, tint=(90, 0, 0))
-    result, batch = thervis.load(run)(photo), photo[None] / np.float32(127.5) - 1
+    result, batch = thervis.load(run, "exact")(photo), photo[None] / np.float32(127.5) - 1
     expected = pytest.approx([*result.probabilities.values(), result.novelty], abs=1e-3)
     export(read_weights(run), path := tmp_path / "a.onnx", "onnx")
     assert onnxruntime.InferenceSession(path).run(None, {"visible": batch})[0][0] == expected

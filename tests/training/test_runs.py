@@ -212,7 +212,7 @@ def test_plant_mc_trains_untiled_too(make_dataset, tmp_path, options, side):
 
 
 def test_the_steps_also_run_under_jax():
-    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("test_steps.py")]
+    command = [sys.executable, "-m", "pytest", "-qn0", Path(__file__).with_name("test_steps.py")]
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

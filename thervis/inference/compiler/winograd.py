@@ -7,27 +7,16 @@ import numpy as np
 
 from thervis.inference.compiler.graph import Conv
 from thervis.inference.compiler.runtime import ops, ov
+from thervis.winograd import TILE, transforms
 
 SHARE_OF_TIME = 0.5  # of a direct convolution's, with 128 channels
 
 _LEAST_WIDTH = 40
-_OUT, _IN = 4, 6  # the sides of a tile's output and input
+_OUT, _IN = TILE - 2, TILE  # the sides of a tile's output and input
 _NOWHERE = 2**29  # Gather gives zeros for an index that is out of range.
 
-
-def _transforms() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For the input, the kernel and the output: Toom-Cook at five points and infinity."""
-
-    def evaluation(terms: int) -> np.ndarray:
-        finite = np.vander([0, 1, -1, 2, -0.5], terms, increasing=True)
-        return np.vstack([finite, np.eye(terms)[-1]])
-
-    sides = np.linalg.inv(evaluation(_IN)).T, evaluation(3), evaluation(_OUT).T
-    data, kernel, result = (np.kron(side, side) for side in sides)
-    return data.astype(np.float32), kernel, result.astype(np.float32)
-
-
-_DATA, _KERNEL, _RESULT = _transforms()
+_DATA, _KERNEL, _RESULT = transforms(3)
+_DATA, _RESULT = _DATA.astype(np.float32), _RESULT.astype(np.float32)
 
 
 def pays(conv: Conv, filters: int | None = None) -> bool:
