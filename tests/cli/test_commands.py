@@ -123,7 +123,7 @@ def test_restoring_commands_match_the_api(cli, tmp_path, photo, save):
     small = save(tmp_path / "a.png", photo[:37, :53])
     frame = save(tmp_path / "frames/b.tiff", photo[:20, :30, 0].astype("f4") / 10)
     assert cli("deblur", small, "--out", "sharp").status == 0
-    assert np.array_equal(thervis.read_image("sharp/a.png"), thervis.load("pi-nmd")(small))
+    assert np.array_equal(thervis.read_image("sharp/a.png"), thervis.load("compact-deblur")(small))
     assert cli("upscale", small, "--out", "large").status == 0
     assert thervis.read_image("large/a.png").shape == (111, 159, 3)
     cli("upscale", "frames", "--thermal", "--out", "large", "--precision", "exact")
@@ -213,7 +213,7 @@ def test_the_demo_writes_a_self_contained_report(cli):
     scores = {
         name: float(value) for name, value in re.findall(r"(\S.*?) +PSNR ([\d.]+)", result.err)
     }
-    assert scores["pi-nmd"] > scores["blurred input"] + 0.5
+    assert min(scores["pi-nmd"], scores["compact-deblur"]) > scores["blurred input"] + 0.5
     assert min(scores["plant-sr-visible"], scores["compact-sr-visible"]) > scores["bicubic"] + 0.5
     page = Path("demo/report.html").read_text()
     assert page.count("<img") == page.count('<img src="data:image/png') >= 10

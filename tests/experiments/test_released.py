@@ -31,6 +31,13 @@ def test_evaluation_picks_exactly_the_saved_test_fold(real_data):
     assert {item.digest for item in chosen} == TESTED & {item.digest for item in items}
 
 
+@pytest.mark.parametrize("name", ["compact-deblur", "compact-sr-visible"])
+def test_the_defaults_hold_up_outside_their_protocol(photo, save, tmp_path, name):
+    save(tmp_path / "a.png", photo)
+    for row in thervis.evaluate(name, tmp_path, stress=True).records():
+        assert row["psnr"] > (38 if row["condition"] == "sharp" else row["floor_psnr"])
+
+
 def test_a_restorers_scores_match_a_calculation_by_hand(photo, save, tmp_path):
     save(tmp_path / "a.png", crop := photo[90:210, 90:210])
     small = cv2.resize(crop, (40, 40), interpolation=cv2.INTER_AREA)
@@ -45,7 +52,10 @@ def test_a_restorers_scores_match_a_calculation_by_hand(photo, save, tmp_path):
     ("name", "dataset", "score", "least"),
     [
         ("pi-nmd", "flowers28", "gain", 0.7),
-        ("plant-sr-visible", "flowers28", "gain", 0.7),
+        ("compact-deblur", "flowers28", "gain", 1),
+        ("plant-sr-visible", "flowers28", "gain", 1.3),
+        ("compact-sr-visible", "flowers28", "gain", 1.8),
+        ("compact-sr-thermal", "thermal-frames", "gain", 1),
         ("plant-sr-thermal", "thermal-frames", "gain", 0.3),
         ("pi-clas-leaves", "plantvillage-healthy", "top1", 80),
         ("pi-clas-flowers", "flowers28", "top1", 45),

@@ -19,7 +19,7 @@ Precision = Annotated[
 ]
 Folders = Annotated[list[Path], Parameter(consume_multiple=True)]
 
-DEFAULT_DEBLUR = "pi-nmd"
+DEFAULT_DEBLUR = "compact-deblur"
 
 
 def for_each[Job, Data, Result](

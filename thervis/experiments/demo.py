@@ -36,13 +36,14 @@ def demo(out: Path) -> Path:
 
     sharp = sample_photo()
     blurred = Degradation().blur(sharp, seed=0)
-    deblurred = _restored(blurred, "deblur", "pi-nmd")
+    deblurred = _restored(blurred, "deblur", "pi-nmd", "compact-deblur")
     small, _ = Degradation().pair("upscale", sharp, seed=0)
     upscaled = _restored(small, "upscale", "plant-sr-visible", "compact-sr-visible")
     sections = [
         Section(
             "Deblurring",
-            "Simulated camera shake, along a path of 30 pixels.",
+            "Simulated camera shake, along a path of 30 pixels. pi-nmd is the paper's network, "
+            "and compact-deblur is the default.",
             _scored(sharp, {"blurred input": blurred, **deblurred}),
         ),
         Section(
