@@ -78,6 +78,16 @@ def test_a_head_learns_and_is_stored_without_its_backbone(run, plants):
     assert result.images["unfamiliar"].mean() < 0.3
 
 
+def test_an_evaluation_gives_the_share_that_is_flagged(run, save, texture, tmp_path):
+    save(tmp_path / "blue" / "blank.png", np.full((64, 64, 3), 255, "u1"))
+    for seed in range(3):
+        save(tmp_path / "red" / f"{seed}.png", texture(500 + seed, tint=(90, 0, 0)))
+    result = thervis.evaluate(run, tmp_path)
+    sharp = result.images[result.images["condition"] == result.summary["condition"][0]]
+    assert sharp["unfamiliar"].tolist() == [True, False, False, False]
+    assert result.summary["flagged"][0] == 25
+
+
 def test_a_strange_photo_is_flagged_everywhere(cli, run, plants, save, tmp_path):
     save(tmp_path / "in" / "blank.png", blank := np.full((40, 40, 3), 255, "u1"))
     (plants / "red" / "v0.png").copy(tmp_path / "in" / "red.png")

@@ -201,6 +201,19 @@ def test_plant_mc_upscales_each_image_once(make_dataset, tmp_path, monkeypatch):
         thervis.load(run)(data / "visible/a/v0.png", thermal=np.full((9, 9), 295.0))
 
 
+def test_a_model_of_8_bit_frames_refuses_degrees(make_dataset, save, tmp_path):
+    data = make_dataset(tmp_path / "data", count=4, classes=("a", "b"), pairs=True)
+    for seed, path in enumerate(sorted(data.rglob("*.tiff"))):
+        path.unlink()
+        levels = np.random.default_rng(seed).permutation(np.arange(10, 250, 2, dtype="u1"))
+        save(path.with_suffix(".png"), levels.reshape(10, 12))
+    options = BRIEF | {"width": 0.1, "steps": 1, "batch": 1, "upscale": "none", "size": 128}
+    model = thervis.load(thervis.train("plant-mc", tmp_path / "run", data=data, **options))
+    assert (model.card.thermal_window.low, model.card.thermal_window.high) == (12, 246)
+    with pytest.raises(ThervisError, match="same units"):
+        model(data / "visible/a/v0.png", thermal=np.linspace(20, 30, 81).reshape(9, 9))
+
+
 @pytest.mark.parametrize(("options", "side"), [({"upscale": "none"}, 200), ({"tiled": False}, 600)])
 def test_plant_mc_trains_untiled_too(make_dataset, tmp_path, options, side):
     data = make_dataset(tmp_path / "data", count=4, classes=("a", "b"), pairs=True)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from thervis.errors import ThervisError
+from thervis.images.levels import Window, mapped
 from thervis.images.photos import PhotoLike, as_photo
 
 type Style = Literal["natural", "published"]
@@ -111,6 +112,5 @@ def _trimmed(kernel: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
 
 def _stretch(levels: np.ndarray, depth: int) -> np.ndarray:
     """Spread from 0 to 255, unless flat, and rounded to an OpenCV type in the same pass."""
-    low, high = float(levels.min()), float(levels.max())
-    gain, offset = (1, 0) if high == low else (255 / (high - low), -255 * low / (high - low))
-    return cv2.addWeighted(levels, gain, levels, 0, offset, dtype=depth)
+    window = Window(float(levels.min()), float(levels.max()))
+    return mapped(levels, window.to_levels if window.span else float, depth)

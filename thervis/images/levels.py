@@ -1,5 +1,6 @@
-"""Thermal values to the grey levels that networks take, and back."""
+"""Pixel and thermal values to the grey levels that networks take, and back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -21,11 +22,18 @@ class Window:
     def span(self) -> float:
         return self.high - self.low
 
-    def to_levels(self, frame: np.ndarray) -> np.ndarray:
+    def to_levels[T: (np.ndarray, float)](self, frame: T) -> T:
         return (frame - self.low) * (255 / self.span if self.span else 0.0)
 
     def from_levels(self, levels: np.ndarray) -> np.ndarray:
         return levels * (self.span / 255) + self.low
+
+
+def mapped(array: np.ndarray, line: Callable[[float], float], depth: int) -> np.ndarray:
+    """A linear function of the array, rounded and clipped to an OpenCV type, in a single pass."""
+    rows = array.reshape(-1, array.shape[-2] * array.shape[-1])
+    result = cv2.addWeighted(rows, line(1) - line(0), rows, 0, line(0), dtype=depth)
+    return result.reshape(array.shape)
 
 
 def repair(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

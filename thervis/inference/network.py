@@ -1,12 +1,13 @@
 """What restorers and classifiers share: a Keras model with its card."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
+from thervis.images.levels import mapped
 from thervis.inference import engines
 from thervis.inference.precision import Precision
 from thervis.store.weights import Weights
@@ -41,10 +42,3 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<thervis {type(self).__name__}: {self.card.task}, from {self.source}>"
-
-
-def mapped(array: np.ndarray, line: Callable[[float], float], depth: int) -> np.ndarray:
-    """A linear function of the array, rounded and clipped to an OpenCV type, in a single pass."""
-    rows = array.reshape(-1, array.shape[-2] * array.shape[-1])
-    result = cv2.addWeighted(rows, line(1) - line(0), rows, 0, line(0), dtype=depth)
-    return result.reshape(array.shape)

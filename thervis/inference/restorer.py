@@ -7,10 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from thervis.images.levels import Window, repair
+from thervis.images.levels import Window, mapped, repair
 from thervis.images.photos import PhotoLike, as_photo
 from thervis.images.thermal import as_frame
-from thervis.inference.network import Network, mapped
+from thervis.inference.network import Network
 from thervis.inference.tiling import Geometry, geometry, run_tiled
 
 # Output pixels a side. Smaller tiles waste time on overlaps, and larger ones on waiting for memory.
