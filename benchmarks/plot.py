@@ -6,8 +6,8 @@ from pathlib import Path
 
 import cyclopts
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
+from thervis.metrics.plots import set_time_axis
 from thervis.store.weights import read_weights
 
 _TITLES = {
@@ -43,11 +43,10 @@ def main(
             panels[task].annotate(name, place, ha="center", fontsize=8, **offset)
     for task, panel in panels.items():
         quality = "top-1, %" if task == "classify" else "PSNR above the floor, dB"
-        panel.set(title=_TITLES[task], xlabel="ms for one image", ylabel=quality, xscale="log")
+        panel.set(title=_TITLES[task], ylabel=quality)
+        set_time_axis(panel)
         panel.margins(0.35, 0.2)
         panel.set_ylim(bottom=None if task == "classify" else 0)
-        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
-        panel.xaxis.set_major_formatter(ScalarFormatter())
         panel.legend(fontsize=8, loc="lower left")
     figure.savefig(out, dpi=100)
 

@@ -99,6 +99,15 @@ def test_a_group_counts_as_one_draw():
     )
 
 
+def test_the_time_table_adds_up_and_trains_nothing(dataset, tmp_path):
+    table = thervis.reproduce("deblurring", dataset, tmp_path, "smoke", [24]).table(24)
+    assert table["method"].tolist() == ["PI-NMD", "PI-Clas", "Total"]
+    figures = table[["milliseconds", "gflop", "million_parameters"]].to_numpy()
+    assert (figures > 0).all()
+    assert figures[2] == pytest.approx(figures[0] + figures[1])
+    assert not (tmp_path / "work" / "runs").exists()
+
+
 def test_deblurring_tables_are_written_shared_and_kept(make_dataset, tmp_path, cli):
     data = make_dataset(tmp_path / "plants", classes=("=1+1", "NA", "a&b"))
     command = "reproduce", "deblurring", "--data", data, "--out", "out", "--scale", "smoke"

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from thervis.files import atomic
 
@@ -77,9 +79,17 @@ def plot_tradeoff(
     for label, milliseconds, score in points:
         axes.plot(milliseconds, score, "o", label=label)
     axes.axhline(floor, color="#555", linestyle=":", label="floor")
-    axes.set(xscale="log", xlabel="milliseconds an image", ylabel=metric)
+    axes.set(ylabel=metric)
+    set_time_axis(axes)
     figure.legend(loc="outside right upper", frameon=False)
     _save(figure, path)
+
+
+def set_time_axis(axes: Axes) -> None:
+    """Logarithmic, in plain numbers. The default labels collide over a decade or so."""
+    axes.set(xscale="log", xlabel="milliseconds an image")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
 
 
 def _save(figure: Figure, path: Path) -> None:
