@@ -38,7 +38,7 @@ def bare_inputs(card: Card) -> list[np.ndarray]:
 
 
 def exported(scratch: Path, weights: Weights, suffix: str) -> Path:
-    key = hashlib.sha256(repr(weights.card.arguments).encode()).hexdigest()[:8]
+    key = hashlib.sha256(repr(weights.card).encode()).hexdigest()[:8]
     return scratch / "networks" / f"{Path(weights.source).stem}-{key}{suffix}"
 
 

@@ -143,8 +143,9 @@ def test_keras_runs_exact_and_gpus_and_unknown_layers(upscaler, photo, monkeypat
     assert from_weights(upscaler, "auto").engine.name == "Keras"
 
 
-def test_the_released_deblurring_loses_no_more_than_promised(real_data):
-    restorers = [thervis.load("pi-nmd", precision) for precision in ("exact", "auto", "fast")]
+@pytest.mark.parametrize("name", ["pi-nmd", "compact-deblur"])
+def test_the_released_deblurring_loses_no_more_than_promised(real_data, name):
+    restorers = [thervis.load(name, precision) for precision in ("exact", "auto", "fast")]
     assert restorers[2].engine.name.startswith("OpenVINO: int8")
     losses = []
     for seed, path in enumerate(sorted((real_data / "flowers28").rglob("*.jpg"))[::450]):

@@ -26,8 +26,12 @@ if TYPE_CHECKING:
     import keras
 
 # The largest `probes.error` that a reduced form may have.
-_GREY_LEVELS = {"auto": 0.3, "fast": 0.8}
-_LOG_ODDS = {"auto": 0.08, "fast": 0.2}
+_TOLERANCES = {
+    "upscale": {"auto": 0.3, "fast": 0.8},
+    # A deblurred photo's own error is twice as large, so twice as much costs the same PSNR.
+    "deblur": {"auto": 0.6, "fast": 1.6},
+    "classify": {"auto": 0.08, "fast": 0.2},
+}
 _FEW_CHANNELS = 24
 _CALIBRATION, _CHECK = range(12), range(12, 20)  # seeds of probes
 
@@ -57,14 +61,13 @@ class Compiler:
             in_float32 = self.compile(FLOAT32)
         except RuntimeError as failure:
             raise UntranslatableError("the runtime refuses it") from failure
-        tolerances = _LOG_ODDS if self._card.task == "classify" else _GREY_LEVELS
         for form in self.candidates(precision):
             try:
                 content = self.compile(form)
                 error = self._error(in_float32, Program.from_bytes(content, form.floats))
             except RuntimeError:  # The runtime lacks some operation in this arithmetic.
                 continue
-            if error <= tolerances[precision]:
+            if error <= _TOLERANCES[self._card.task][precision]:
                 return form, content
         return FLOAT32, in_float32
 
