@@ -33,7 +33,7 @@ def main(
         points[card.task, scores["dataset"]].append((1000 * seconds, quality, name))
 
     figure = Figure((11, 3.4), layout="constrained")
-    panels = dict(zip(_TITLES, figure.subplots(1, 3), strict=True))
+    panels = dict(zip(_TITLES, figure.subplots(1, 3, sharex=True), strict=True))
     for (task, dataset), models in points.items():
         milliseconds, qualities, _ = zip(*sorted(models), strict=True)
         panels[task].plot(milliseconds, qualities, "o:", label=dataset)
@@ -45,8 +45,9 @@ def main(
         quality = "top-1, %" if task == "classify" else "PSNR above the floor, dB"
         panel.set(title=_TITLES[task], ylabel=quality)
         set_time_axis(panel)
-        panel.margins(0.35, 0.2)
-        panel.set_ylim(bottom=None if task == "classify" else 0)
+        panel.margins(0.2, 0.2)
+        if task != "classify":
+            panel.set_ylim(0, 1.15 * panel.dataLim.ymax)
         panel.legend(fontsize=8, loc="lower left")
     figure.savefig(out, dpi=100)
 

@@ -88,7 +88,7 @@ def plot_tradeoff(
 def set_time_axis(axes: Axes) -> None:
     """Logarithmic, in plain numbers. The default labels collide over a decade or so."""
     axes.set(xscale="log", xlabel="milliseconds an image")
-    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
     axes.xaxis.set_major_formatter("{x:g}")
 
 
