@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 # The largest `probes.error` that a reduced form may have.
 _TOLERANCES = {
     "upscale": {"auto": 0.3, "fast": 0.8},
-    # A deblurred photo's own error is twice as large, so twice as much costs the same PSNR.
-    "deblur": {"auto": 0.6, "fast": 1.6},
+    # A deblurred photo's own error is twice as large, which hides more of int8's noise.
+    "deblur": {"auto": 0.3, "fast": 1.6},
     "classify": {"auto": 0.08, "fast": 0.2},
 }
 _FEW_CHANNELS = 24
